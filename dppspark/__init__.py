@@ -1,0 +1,37 @@
+"""Relevant, varied slates from determinantal point processes, and Mondrian kernel regression."""
+
+from typing import TYPE_CHECKING
+
+from dppspark.errors import InputError
+from dppspark.lazy import exporter
+
+if TYPE_CHECKING:
+    from dppspark.dpp.blends import Eigenmixture, KernelMixture, Mixture
+    from dppspark.dpp.process import DPP
+    from dppspark.dpp.selection import select
+    from dppspark.dpp.tuning import expected_precision, tune_weights
+    from dppspark.mondrian.estimators import MondrianFeatures, MondrianRegressor
+
+__version__ = "0.1.0"
+__all__ = [
+    "DPP",
+    "Eigenmixture",
+    "InputError",
+    "KernelMixture",
+    "Mixture",
+    "MondrianFeatures",
+    "MondrianRegressor",
+    "expected_precision",
+    "select",
+    "tune_weights",
+]
+__getattr__ = exporter(
+    __name__,
+    {
+        "dpp.blends": ["Eigenmixture", "KernelMixture", "Mixture"],
+        "dpp.process": ["DPP"],
+        "dpp.selection": ["select"],
+        "dpp.tuning": ["expected_precision", "tune_weights"],
+        "mondrian.estimators": ["MondrianFeatures", "MondrianRegressor"],
+    },
+)

@@ -1,0 +1,1 @@
+"""The application: config, session, tables and commands."""

@@ -1,0 +1,108 @@
+"""Numba decorators, with a cache that is safe on executors.
+
+Numba's own cache goes stale when a callee in another file changes, and fails when the package is
+zipped or HOME is unusable. This one is keyed by the text of all compiled code in a subpackage, and
+lives in the first writable folder. With no such folder, each process compiles for itself.
+"""
+
+import hashlib
+import os
+import tempfile
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from functools import cache
+from importlib.resources import files
+from pathlib import Path
+from typing import Any, ParamSpec, TypeVar
+
+import numba
+from numba.core import caching
+from platformdirs import user_cache_path
+
+P = ParamSpec("P")
+R = TypeVar("R")
+
+# Sums may be reordered so that they vectorise; NaN and infinity keep their meaning.
+_OPTIONS: dict[str, Any] = {
+    "fastmath": {"reassoc", "contract"},
+    "error_model": "numpy",
+    "no_cfunc_wrapper": True,
+}
+
+
+def compiled(function: Callable[P, R]) -> Callable[P, R]:
+    """Compile an entry point that Python calls, and keep the machine code on disk."""
+    dispatcher = numba.njit(nogil=True, **_OPTIONS)(function)
+    if not numba.config.DISABLE_JIT and cache_folder() is not None:
+        dispatcher._cache = _Cache(function)
+    return dispatcher
+
+
+def step(function: Callable[P, R]) -> Callable[P, R]:
+    """Compile a function that only compiled code calls. It has no Python wrapper to build."""
+    return numba.njit(no_cpython_wrapper=True, **_OPTIONS)(function)
+
+
+@cache
+def cache_folder() -> Path | None:
+    """Return the first candidate folder that is writable and this user's own."""
+    for folder in _candidate_folders():
+        with suppress(OSError):
+            folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+            tempfile.TemporaryFile(dir=folder).close()
+            # The cache holds pickles, so a folder that another user planted must not be read.
+            if folder.lstat().st_uid == _user_id():
+                return folder
+    return None
+
+
+def _candidate_folders() -> Iterator[Path]:
+    if numba.config.CACHE_DIR:
+        yield Path(numba.config.CACHE_DIR, "dppspark")
+    with suppress(RuntimeError):  # no home folder
+        if (home_cache := user_cache_path("dppspark")).is_absolute():
+            yield home_cache
+    yield Path(tempfile.gettempdir(), f"dppspark-{_user_id()}")
+
+
+def _user_id() -> int:
+    return os.getuid() if hasattr(os, "getuid") else 0
+
+
+@cache
+def _source_digest(package: str) -> str:
+    """Hash the modules of a subpackage, and of the root package, that hold compiled code."""
+    digest = hashlib.sha256(numba.__version__.encode())
+    for folder in (files("dppspark"), files(package)):
+        for entry in sorted(folder.iterdir(), key=lambda entry: entry.name):
+            if entry.name.endswith(".py") and b"compiled" in (text := entry.read_bytes()):
+                digest.update(text)
+    return digest.hexdigest()[:16]
+
+
+class _Locator(caching._CacheLocator):
+    def __init__(self, function: Callable[..., Any], source: str) -> None:
+        self._py_file = source
+        self._line = function.__code__.co_firstlineno
+        self._digest = _source_digest(function.__module__.rpartition(".")[0])
+
+    @classmethod
+    def from_function(cls, py_func: Callable[..., Any], py_file: str) -> "_Locator":
+        return cls(py_func, py_file)
+
+    def get_cache_path(self) -> str:
+        return f"{cache_folder()}/{self._digest}"
+
+    def get_source_stamp(self) -> str:
+        return self._digest
+
+    def get_disambiguator(self) -> str:
+        return str(self._line)
+
+
+class _CacheImpl(caching.CompileResultCacheImpl):
+    _locator_classes = [_Locator]  # noqa: RUF012
+
+
+class _Cache(caching.FunctionCache):
+    _impl_class = _CacheImpl
