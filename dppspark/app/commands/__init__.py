@@ -1,0 +1,1 @@
+"""One module per command, each with `run(spark, config, run_date)`."""

@@ -1,0 +1,71 @@
+"""Sections that describe a table to read."""
+
+from typing import ClassVar, Literal, Self
+
+from pydantic import field_validator, model_validator
+
+from dppspark.app.config.base import Located
+from dppspark.errors import did_you_mean
+
+Format = Literal["parquet", "csv", "json", "orc", "delta", "iceberg"]
+
+
+class Source(Located):
+    """Files or a catalog table, and how to read them.
+
+    Attributes:
+        path: A file, folder or glob, or a list of them.
+        table: A catalog name, instead of `path`.
+        format: By default, told from the files.
+        options: Spark reader options, such as `sep` or `encoding`.
+        names: The column names of a CSV file that has no header.
+        where: A SQL condition on the source's own columns.
+        columns: The column name or SQL expression for each of the section's `roles`.
+    """
+
+    roles: ClassVar[tuple[str, ...]] = ("user", "item")
+
+    path: str | list[str] | None = None
+    format: Format | None = None
+    options: dict[str, str | bool | int | float] = {}
+    names: list[str] | None = None
+    where: str | None = None
+    columns: dict[str, str] = {}
+
+    @field_validator("columns")
+    @classmethod
+    def _has_known_roles(cls, columns: dict[str, str]) -> dict[str, str]:
+        """Check the keys against `roles`. A section with no roles takes any key."""
+        for role in columns:
+            if cls.roles and role not in cls.roles:
+                raise ValueError(f"unknown key {role!r} {did_you_mean(role, cls.roles)}")
+        return columns
+
+
+class EventLog(Source):
+    """One log of events or impressions.
+
+    Attributes:
+        time_format: `seconds`, `milliseconds`, `microseconds` or a Spark datetime pattern. By
+            default, timestamps, dates, ISO text and Unix times are recognised.
+    """
+
+    roles = ("user", "item", "time", "value", "clicked", "impressions")
+
+    time_format: str | None = None
+
+    @model_validator(mode="after")
+    def _names_items_once(self) -> Self:
+        if "impressions" in self.columns and {"item", "clicked"} & set(self.columns):
+            raise ValueError("columns.impressions replaces columns.item and columns.clicked")
+        return self
+
+
+class Events(EventLog):
+    """The `[events]` section.
+
+    Attributes:
+        also: Further logs of another shape, such as click histories beside impressions.
+    """
+
+    also: list[EventLog] = []
