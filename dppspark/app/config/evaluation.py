@@ -1,0 +1,41 @@
+"""The `[evaluation]` section."""
+
+from typing import Literal
+
+from pydantic import NonNegativeInt, PositiveInt
+
+from dppspark.app.config.base import Section
+from dppspark.app.config.sources import Source
+from dppspark.app.config.tuning import Feedback
+
+Baseline = Literal["mmr", "components", "blends", "frontier"]
+
+
+class SlatesTable(Source):
+    """Slates from any tool: one row per user and rank, or one per user with an array of items."""
+
+    roles = ("user", "item", "rank")
+
+
+class Evaluation(Section):
+    """What `evaluate` compares, on which events, and where its report goes.
+
+    Attributes:
+        holdout_days: The days before the run date that are held out. Unset, as in `[tuning]`.
+        feedback: As in `[tuning]`, whose value it takes when unset.
+        min_value: As in `[tuning]`, whose value it takes when unset.
+        baselines: What else is built from the same candidates. Top-k always is.
+        tables: Further slates to compare, by the name they get in the report.
+        category: The item column, single or a list, for category coverage. Unset, the tags.
+        examples: How many users' slates the report shows.
+        report: The HTML file. Unset, `<run date>.html` in a `_reports` folder beside the slates.
+    """
+
+    holdout_days: PositiveInt | None = None
+    feedback: Feedback | None = None
+    min_value: float | None = None
+    baselines: tuple[Baseline, ...] = ("mmr", "components", "blends", "frontier")
+    tables: dict[str, SlatesTable] = {}
+    category: str | None = None
+    examples: NonNegativeInt = 3
+    report: str | None = None

@@ -1,0 +1,60 @@
+"""The `[tuning]` section."""
+
+from typing import Annotated, Literal
+
+from pydantic import Field, NonNegativeFloat, PositiveInt
+
+from dppspark.app.config.base import Section
+from dppspark.app.config.output import Output
+from dppspark.app.config.slates import Share
+from dppspark.app.config.sources import Source
+
+Feedback = Literal["events", "impressions"]
+
+
+class Segments(Source):
+    """A table that puts each user in one segment."""
+
+    roles = ("user", "segment")
+
+
+class Tuning(Section):
+    """What `tune` learns from, what it seeks and where it looks.
+
+    Attributes:
+        holdout_days: The days before the run date that are held out as feedback.
+        feedback: `events` chooses from the nightly candidates, and `impressions` from the items
+            that each user clicked or skipped.
+        min_value: The lowest rating or quantity that makes an event relevant.
+        objective: The most `diversity` within `max_loss`, the most `precision`, or a `tradeoff`.
+        max_loss: The share of top-k's precision that the `diversity` objective may give up.
+        exchange_rate: For `tradeoff`, the share of top-k's precision that is worth removing all
+            of top-k's redundancy.
+        diversities: The values of `diversity` to try. Unset, a range that suits the mode.
+        blends: The blends to compare. Unset, only `slates.blend`.
+        search: How weights are searched. `auto` is a grid for up to four components.
+        grid_steps: Weights on the grid are multiples of one over this.
+        level: The finest level that gets weights of its own.
+        segments: Users' segments, toward whose weights their own are shrunk.
+        shrinkage: How many clicks the parent's answer counts for. Unset, chosen on held-out data.
+        user_share: The share of users with feedback that is used, chosen by a hash of their ids.
+        output: The weights table. Unset, beside the slates with `_weights` added to the name.
+    """
+
+    holdout_days: PositiveInt = 7
+    feedback: Feedback = "events"
+    min_value: float | None = None
+    objective: Literal["diversity", "precision", "tradeoff"] = "diversity"
+    max_loss: Share = 0.05
+    exchange_rate: NonNegativeFloat = 0.2
+    diversities: Annotated[list[Share], Field(min_length=1)] | None = None
+    blends: Annotated[list[Literal["mixture", "kernel", "eigen"]], Field(min_length=1)] | None = (
+        None
+    )
+    search: Literal["auto", "grid", "spsa"] = "auto"
+    grid_steps: PositiveInt | None = None
+    level: Literal["global", "segment", "user"] = "user"
+    segments: Segments | None = None
+    shrinkage: NonNegativeFloat | None = None
+    user_share: Annotated[float, Field(gt=0, le=1)] = 1.0
+    output: Output | None = None
