@@ -1,0 +1,1 @@
+"""The Mondrian kernel on arrays: process, features, ridge regression and width selection."""

@@ -1,0 +1,1 @@
+"""Mondrian features and kernel regression on DataFrames."""
