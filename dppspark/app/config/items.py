@@ -1,0 +1,86 @@
+"""The `[items]` section."""
+
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import BeforeValidator, Field, PositiveFloat, PositiveInt, model_validator
+
+from dppspark.app.config.base import Section
+from dppspark.app.config.sources import Source
+from dppspark.errors import did_you_mean
+
+
+def _as_list(value: Any) -> Any:
+    return [value] if isinstance(value, str) else value
+
+
+Names = Annotated[tuple[str, ...], BeforeValidator(_as_list)]
+
+
+class MondrianSimilarity(Section):
+    """The Mondrian kernel on the numeric columns, each scaled to its range.
+
+    Attributes:
+        trees: The number of random partitions. More give a closer Laplace similarity.
+        lifetime: Similarity is `exp(-lifetime * L1 distance)`.
+    """
+
+    trees: PositiveInt = 32
+    lifetime: PositiveFloat = 3.0
+
+
+class Items(Source):
+    """The catalogue, and what makes two items alike. With no feature set, events decide that.
+
+    Attributes:
+        embedding: Columns of number arrays or ML vectors.
+        tags: Columns of categories: one value, a list, or text split at `separator`.
+        separator: What stands between tags in a text column.
+        text: Columns of free text, compared by their words, with rare words counting most.
+        numeric: Columns of numbers.
+        numeric_similarity: Whether numbers are compared by rank or by the Mondrian kernel.
+        mondrian: The settings of that kernel.
+        learned: Whether vectors learned from events are used beside the features above.
+        weights: Each feature's share of the similarity, by column name, or `numeric` or
+            `learned`. A feature that is not named has weight 1.
+        time_format: How `columns.time` is written, as in `[events]`.
+    """
+
+    roles = ("item", "title", "time")
+
+    embedding: Names = ()
+    tags: Names = ()
+    separator: Annotated[str, Field(min_length=1)] = "|"
+    text: Names = ()
+    numeric: Names = ()
+    numeric_similarity: Literal["rank", "mondrian"] = "rank"
+    mondrian: MondrianSimilarity = MondrianSimilarity()
+    learned: bool = False
+    weights: dict[str, PositiveFloat] = {}  # noqa: RUF012
+    time_format: str | None = None
+
+    @property
+    def feature_columns(self) -> tuple[str, ...]:
+        """The columns that features are made from."""
+        return (*self.embedding, *self.tags, *self.text, *self.numeric)
+
+    @property
+    def uses_learned(self) -> bool:
+        """Whether features need vectors learned from events."""
+        return self.learned or not self.feature_columns
+
+    @model_validator(mode="after")
+    def _weights_name_features(self) -> Self:
+        features = [*self.embedding, *self.tags, *self.text]
+        features += ["numeric"] * bool(self.numeric) + ["learned"] * self.uses_learned
+        for name in self.weights:
+            if name not in features:
+                raise ValueError(f"weights: no feature {name!r} {did_you_mean(name, features)}")
+        return self
+
+    @model_validator(mode="after")
+    def _mondrian_has_numbers(self) -> Self:
+        if self.numeric_similarity == "mondrian" and not self.numeric:
+            raise ValueError('numeric_similarity is "mondrian", so set numeric = ["column", ...]')
+        if "mondrian" in self.model_fields_set and self.numeric_similarity != "mondrian":
+            raise ValueError('mondrian is set, so also set numeric_similarity = "mondrian"')
+        return self
