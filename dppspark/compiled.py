@@ -43,6 +43,11 @@ def step(function: Callable[P, R]) -> Callable[P, R]:
     return numba.njit(no_cpython_wrapper=True, **_OPTIONS)(function)
 
 
+def leaf(function: Callable[P, R]) -> Callable[P, R]:
+    """Compile a step of a hot loop. It allocates nothing, so it counts no references to arrays."""
+    return numba.njit(no_cpython_wrapper=True, _nrt=False, forceinline=True, **_OPTIONS)(function)
+
+
 @cache
 def cache_folder() -> Path | None:
     """Return the first candidate folder that is writable and this user's own."""

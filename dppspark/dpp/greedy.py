@@ -1,0 +1,124 @@
+"""Greedy selection: add the item that raises the determinant most, k times (compiled).
+
+An item's gain only falls as the slate grows, so its last known gain is an upper bound. Only the
+item with the highest bound is brought up to date, and most candidates' features are never read.
+"""
+
+import numpy as np
+
+from dppspark.compiled import compiled, leaf, step
+from dppspark.dpp.arrays import Array
+from dppspark.dpp.caps import NO_CAPS, Caps, fits, occupy, occupy_all
+from dppspark.dpp.kernel import (
+    EXHAUSTED,
+    Features,
+    Kernel,
+    Span,
+    absorb,
+    conditioned_span,
+    residual,
+)
+
+
+@leaf
+def _play(bounds: Array, winners: Array, node: int) -> None:
+    """Settle one match of the tournament tree. A tie goes to the earlier item."""
+    left, right = winners[2 * node], winners[2 * node + 1]
+    winners[node] = right if bounds[right] > bounds[left] else left
+
+
+@leaf
+def _start_tournament(gains: Array, bounds: Array, winners: Array) -> None:
+    leaves = len(bounds)
+    for item in range(leaves):
+        bounds[item] = gains[item] if item < len(gains) else -np.inf
+        winners[leaves + item] = item
+    for node in range(leaves - 1, 0, -1):
+        _play(bounds, winners, node)
+
+
+@leaf
+def _lower(bounds: Array, winners: Array, item: int, bound: float) -> None:
+    bounds[item] = bound
+    node = (len(bounds) + item) >> 1
+    while node:
+        _play(bounds, winners, node)
+        node >>= 1
+
+
+@leaf
+def _best(kernel: Kernel, span: Span, size: int, caps: Caps, bounds: Array, winners: Array) -> int:
+    """Return the allowed item with the highest `gain + log(residual)`; -1 if there is none."""
+    previous = -1
+    while winners[1] != previous and bounds[winners[1]] > -np.inf:
+        item = previous = winners[1]
+        left = residual(kernel, span, item, size) if fits(caps, kernel.rows[item]) else 0.0
+        bound = kernel.gains[item] + np.log(left) if left > EXHAUSTED else -np.inf
+        _lower(bounds, winners, item, bound)
+    return winners[1] if bounds[winners[1]] > -np.inf else -1
+
+
+@leaf
+def _keep_recent(kernel: Kernel, span: Span, fixed: int, size: int, recent: int) -> int:
+    """Rebuild the span from its `fixed` first members and its `recent` last. Return its size."""
+    for item in range(len(span.known)):
+        span.known[item] = -1 if item < len(span.known) - fixed else fixed
+    for slot in range(fixed, fixed + recent):
+        member = span.members[slot + size - fixed - recent]
+        residual(kernel, span, member, slot)
+        absorb(span, member, slot, 0.0)
+    return fixed + recent
+
+
+@step
+def pick_greedily(kernel: Kernel, noises: Array, caps: Caps, window: int, picked: Array) -> None:
+    """Write catalogue rows over the -1s of `picked`, until it is full or nothing is left to pick.
+
+    The kernel's last `len(noises)` items are conditioned on. With `window` > 0, a pick is compared
+    only with the `window - 1` before it, or with fewer where those leave no direction free.
+    """
+    fixed = size = len(noises)
+    span = conditioned_span(kernel, noises, min(window, len(picked)) if window else len(picked))
+    leaves = 2
+    while leaves < len(kernel.rows):
+        leaves *= 2
+    bounds, winners = np.empty(leaves), np.empty(2 * leaves, np.int32)
+    _start_tournament(kernel.gains, bounds, winners)
+    count = 0
+    while count < len(picked):
+        item = _best(kernel, span, size, caps, bounds, winners)
+        if item >= 0:
+            picked[count], count = kernel.rows[item], count + 1
+            occupy(caps, kernel.rows[item], 1)
+            absorb(span, item, size, 0.0)
+            kernel.gains[item], size = -np.inf, size + 1
+            _lower(bounds, winners, item, -np.inf)
+        elif window == 0 or size == fixed:
+            break
+        if window and (item < 0 or size - fixed == window):
+            size = _keep_recent(kernel, span, fixed, size, size - fixed - 1)
+            _start_tournament(kernel.gains, bounds, winners)
+    occupy_all(caps, picked, -1)
+
+
+@step
+def factor_kernel(features: Features) -> Kernel:
+    """Return the kernel `F F'` of a dense matrix `F`."""
+    count = len(features.inverse_norms)
+    rows, gains = np.empty(count, np.int32), np.empty(count)
+    for row in range(count):
+        inverse = features.inverse_norms[row]
+        rows[row], gains[row] = row, -2 * np.log(inverse) if inverse > 0 else -np.inf
+    return Kernel(features, rows, gains, np.empty((count, 0)))
+
+
+@compiled
+def _greedy_on_factor(features: Features, caps: Caps, window: int, picked: Array) -> None:
+    pick_greedily(factor_kernel(features), np.empty(0), caps, window, picked)
+
+
+def greedy_on_factor(features: Features, k: int, caps: Caps = NO_CAPS, window: int = 0) -> Array:
+    """Return k rows of a dense `F`, picked greedily on `F F'`; -1 once no direction is left."""
+    picked = np.full(k, -1, np.int32)
+    _greedy_on_factor(features, caps, window, picked)
+    return picked

@@ -1,0 +1,179 @@
+"""Many users' candidates as flat arrays: in canonical order, with standardised scores (compiled)."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from dppspark.compiled import compiled, leaf
+from dppspark.dpp.arrays import Array, Ragged
+
+# Candidates that cannot be used come with one of these in place of a catalogue row.
+NULL_ITEM, UNKNOWN_ITEM, INELIGIBLE, TRIMMED = -1, -2, -3, -4
+DROP_REASONS = (
+    "null_item",
+    "unknown_item",
+    "ineligible",
+    "trimmed",
+    "no_score",
+    "repeated",
+    "excluded",
+)
+_NO_SCORE, _REPEATED, _EXCLUDED = 4, 5, 6
+
+
+class Lists(NamedTuple):
+    """User u's candidates are `rows[offsets[u]:offsets[u + 1]]`, ascending and distinct."""
+
+    offsets: Array  # (users + 1,)
+    rows: Array  # (total,) catalogue rows
+    scores: Array  # (components, total)
+    scored: Array  # (users, components) whether the component scored any of the user's candidates
+
+
+@leaf
+def find(rows: Array, start: int, end: int, row: int) -> int:
+    """Return the index of `row` in the ascending `rows[start:end]`, or -1."""
+    low, high = start, end
+    while low < high:
+        middle = (low + high) >> 1
+        low, high = (middle + 1, high) if rows[middle] < row else (low, middle)
+    return low if low < end and rows[low] == row else -1
+
+
+@leaf
+def _radix_sort(keys: Array, count: int, buckets: Array) -> int:
+    """Sort `keys[0, :count]` by their high halves. Return the row of `keys` with the result."""
+    bits, ascending, side = 0, True, 0
+    for i in range(count):
+        bits |= keys[0, i]
+        ascending &= keys[0, i] >= keys[0, max(i - 1, 0)]
+    for shift in range(32, 64, 8):
+        if ascending or bits >> shift == 0:
+            break
+        for digit in range(257):
+            buckets[digit] = 0
+        for i in range(count):
+            buckets[(keys[side, i] >> shift & 255) + 1] += 1
+        for digit in range(255):
+            buckets[digit + 1] += buckets[digit]
+        for i in range(count):
+            digit = keys[side, i] >> shift & 255
+            keys[1 - side, buckets[digit]] = keys[side, i]
+            buckets[digit] += 1
+        side = 1 - side
+    return side
+
+
+@leaf
+def _usable(rows: Array, scores: Array, start: int, end: int, keys: Array, drops: Array) -> int:
+    """Write `row << 32 | index` for each candidate with an item and a score; return how many."""
+    count = 0
+    for entry in range(start, end):
+        scored = False
+        for component in range(len(scores)):
+            scored |= abs(scores[component, entry]) < np.inf
+        if rows[entry] >= 0 and scored:
+            keys[0, count], count = np.int64(rows[entry]) << 32 | entry - start, count + 1
+        else:
+            drops[_NO_SCORE if rows[entry] >= 0 else -1 - rows[entry]] += 1
+    return count
+
+
+@leaf
+def _merge(keys: Array, scores: Array, source: int, lists: Lists, start: int) -> int:
+    """Copy sorted candidates to `start`, keeping a repeated one's best scores. Return the end."""
+    end = start
+    for key in keys:
+        row, entry = key >> 32, source + (key & 0xFFFFFFFF)
+        repeated = end > start and lists.rows[end - 1] == row
+        end += not repeated
+        lists.rows[end - 1] = row
+        for component in range(len(scores)):
+            score = scores[component, entry]
+            score = score if abs(score) < np.inf else -np.inf
+            before = lists.scores[component, end - 1] if repeated else -np.inf
+            lists.scores[component, end - 1] = max(score, before)
+    return end
+
+
+@leaf
+def _exclude(lists: Lists, start: int, end: int, excluded: Array, marks: Array) -> int:
+    """Remove the `excluded` rows from one list, and return its new end."""
+    for entry in range(end - start):
+        marks[entry] = 0
+    for row in excluded:
+        entry = find(lists.rows, start, end, row)
+        if entry >= 0:
+            marks[entry - start] = 1
+    kept = start
+    for entry in range(start, end):
+        lists.rows[kept] = lists.rows[entry]
+        for component in range(len(lists.scores)):
+            lists.scores[component, kept] = lists.scores[component, entry]
+        kept += 1 - marks[entry - start]
+    return kept
+
+
+@compiled
+def _clean(
+    raw: Ragged, scores: Array, excluded: Ragged, longest: int, lists: Lists, drops: Array
+) -> None:
+    keys, buckets = np.empty((2, longest), np.int64), np.empty(257, np.int32)
+    for user in range(len(drops)):
+        source, start = raw.offsets[user], lists.offsets[user]
+        count = _usable(raw.values, scores, source, raw.offsets[user + 1], keys, drops[user])
+        side = _radix_sort(keys, count, buckets)
+        end = merged = _merge(keys[side, :count], scores, source, lists, start)
+        banned = excluded.values[excluded.offsets[user] : excluded.offsets[user + 1]]
+        if len(banned):
+            end = _exclude(lists, start, merged, banned, keys[0])
+        drops[user, _REPEATED], drops[user, _EXCLUDED] = start + count - merged, merged - end
+        lists.offsets[user + 1] = end
+
+
+def clean(raw: Ragged, scores: Array, excluded: Ragged | None = None) -> tuple[Lists, Array]:
+    """Sort and merge candidates. Return them, and each user's count of every `DROP_REASONS`.
+
+    `scores` is float64, (components, total). One that is not finite is missing, and becomes -inf.
+    """
+    users = len(raw.offsets) - 1
+    lists = Lists(
+        np.zeros(users + 1, np.int64),
+        np.empty_like(raw.values),
+        np.empty_like(scores),
+        np.zeros((users, len(scores)), bool),
+    )
+    drops = np.zeros((users, len(DROP_REASONS)), np.int32)
+    longest = int(np.diff(raw.offsets).max(initial=0))
+    _clean(raw, scores, excluded or Ragged.empty(users), longest, lists, drops)
+    return lists._replace(rows=lists.rows[: lists.offsets[-1]]), drops
+
+
+@leaf
+def _standardise(scores: Array) -> bool:
+    """Turn scores into z-scores; a missing one becomes the lowest. Say whether any was there."""
+    low, high, count = np.inf, -np.inf, 0
+    for i in range(len(scores)):
+        there = scores[i] > -np.inf
+        low, high = min(low, scores[i] if there else np.inf), max(high, scores[i])
+        count += there
+    # On a range of 0 to 1, no square overflows and equal scores stay exactly equal.
+    unit = 0.5 / (high / 2 - low / 2) if high / 2 - low / 2 > 1e-300 else 0.0
+    total = squares = 0.0
+    for i in range(len(scores)):
+        value = (scores[i] / 2 - low / 2) * (2 * unit) if scores[i] > -np.inf else 0.0
+        scores[i], total, squares = value, total + value, squares + value * value
+    mean = total / max(count, 1)
+    scale = 1 / np.sqrt(squares / count - mean * mean) if unit else 0.0
+    for i in range(len(scores)):
+        scores[i] = (scores[i] - mean) * scale
+    return count > 0
+
+
+@compiled
+def standardise(lists: Lists) -> None:
+    """Standardise each user's scores from each component, in place."""
+    for user in range(len(lists.scored)):
+        for component in range(len(lists.scores)):
+            scores = lists.scores[component, lists.offsets[user] : lists.offsets[user + 1]]
+            lists.scored[user, component] = _standardise(scores)

@@ -1,0 +1,73 @@
+"""Random draws from keys. The same key gives the same draws, in any process."""
+
+from numbers import Integral
+
+import numpy as np
+
+from dppspark.compiled import compiled, leaf
+from dppspark.dpp.arrays import Array
+from dppspark.errors import InputError
+from dppspark.hashing import GOLDEN, child_key, scramble, unit_interval
+
+Seed = int | np.random.Generator | None
+
+# Each use of a key has a stream of its own, so that no decision tells on another.
+COMPONENT, REJECTION, SPAN, EIGENVECTORS = range(4)
+
+
+def root_key(seed: Seed) -> Array:
+    """Return a seed as an array of one key. A generator moves on; None is a fresh seed."""
+    if seed is None or isinstance(seed, np.random.Generator):
+        return np.random.default_rng(seed).integers(2**64, size=1, dtype=np.uint64)
+    if type(seed) is not int and not isinstance(seed, Integral):
+        raise InputError(f"seed must be a whole number or a NumPy Generator, not {seed!r}.")
+    return np.array([int(seed) % 2**64], np.uint64)
+
+
+def draw_keys(seed: Seed, draws: int) -> Array:
+    """Return the keys of `draws` independent draws."""
+    return spawn(root_key(seed), draws)
+
+
+@compiled
+def spawn(keys: Array, count: int) -> Array:
+    """Return `count` independent keys for each key, end to end."""
+    children = np.empty(len(keys) * count, np.uint64)
+    for parent in range(len(keys)):
+        for child in range(count):
+            children[parent * count + child] = child_key(keys[parent], child)
+    return children
+
+
+@leaf
+def uniform(state: Array) -> float:
+    """Advance a stream, held as an array of one key, and return a number in (0, 1)."""
+    state[0] += GOLDEN
+    return unit_interval(scramble(state[0]))
+
+
+@leaf
+def categorical(weights: Array, state: Array) -> int:
+    """Draw an index in proportion to `weights`; -1 if they are all 0."""
+    total = 0.0
+    for index in range(len(weights)):
+        total += weights[index]
+    left, last = total * uniform(state), -1
+    for index in range(len(weights)):
+        if weights[index] > 0:
+            left, last = left - weights[index], index
+            if left <= 0:
+                break
+    return last
+
+
+@compiled
+def multinomial(weights: Array, trials: int, keys: Array) -> Array:
+    """Draw `Mult(weights, trials)` for each key. `weights` has one row, or one for each key."""
+    counts = np.zeros((len(keys), weights.shape[1]), np.int64)
+    state = np.empty(1, np.uint64)
+    for draw in range(len(keys)):
+        state[0] = child_key(keys[draw], COMPONENT)
+        for _ in range(trials):
+            counts[draw, categorical(weights[draw % len(weights)], state)] += 1
+    return counts
