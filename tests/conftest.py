@@ -1,5 +1,4 @@
-import os
-import sys
+from contextlib import suppress
 
 import pytest
 from hypothesis import settings
@@ -7,7 +6,20 @@ from hypothesis import settings
 settings.register_profile("quick", derandomize=True, deadline=None, max_examples=50, database=None)
 settings.load_profile("quick")
 
+QUICK_JVM = "-XX:TieredStopAtLevel=1 -XX:+UseSerialGC -XX:ReservedCodeCacheSize=512m"
 
+
+def pytest_addoption(parser):
+    parser.addoption("--ansi", choices=["true", "false"], help="set spark.sql.ansi.enabled")
+    parser.addoption("--connect", metavar="URL", help="use this Spark Connect server")
+
+
+def pytest_configure(config):
+    config.addinivalue_line("markers", "lake: needs the Delta and Iceberg connectors")
+    config.addinivalue_line("markers", "classic: needs sparkContext, so not for Spark Connect")
+
+
+@pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
     for item in items:
         if "spark" in item.fixturenames:
@@ -15,21 +27,35 @@ def pytest_collection_modifyitems(items):
 
 
 @pytest.fixture(scope="session")
-def spark(tmp_path_factory):
-    from pyspark.sql import SparkSession
+def spark(request, tmp_path_factory):
+    if url := request.config.getoption("--connect"):
+        from pyspark.sql import SparkSession
 
-    os.environ["PYSPARK_PYTHON"] = sys.executable
-    os.environ["SPARK_LOCAL_IP"] = "127.0.0.1"
-    session = (
-        SparkSession.builder.master("local[2]")
-        .config("spark.ui.enabled", "false")
-        .config("spark.ui.showConsoleProgress", "false")
-        .config("spark.sql.shuffle.partitions", "2")
-        .config("spark.sql.session.timeZone", "UTC")
-        .config("spark.sql.warehouse.dir", str(tmp_path_factory.mktemp("warehouse")))
-        .config("spark.driver.extraJavaOptions", "-XX:TieredStopAtLevel=1 -XX:+UseSerialGC")
-        .getOrCreate()
-    )
-    session.sparkContext.setLogLevel("OFF")
+        session = SparkSession.builder.remote(url).getOrCreate()
+    else:
+        needs_lake = any(item.get_closest_marker("lake") for item in request.session.items)
+        session = local_session(tmp_path_factory.mktemp("warehouse"), needs_lake)
+    if ansi := request.config.getoption("--ansi"):
+        session.conf.set("spark.sql.ansi.enabled", ansi)
     yield session
     session.stop()
+
+
+def local_session(warehouse, needs_lake):
+    """Start the session that the commands would start, on a JVM that warms up fast."""
+    from dppspark import InputError
+    from dppspark.app.catalog import hadoop_catalog
+    from dppspark.app.session import start_session
+
+    options = {
+        "spark.master": "local[2]",
+        "spark.driver.memory": "2g",
+        "spark.driver.extraJavaOptions": QUICK_JVM,
+        "spark.sql.warehouse.dir": str(warehouse),
+    }
+    if needs_lake:
+        # Without the network, only the tests that need a connector fail.
+        with suppress(InputError):
+            lake = hadoop_catalog("lake", str(warehouse / "lake"))
+            return start_session("tests", options | lake, formats=["delta", "iceberg"])
+    return start_session("tests", options)

@@ -1,1 +1,65 @@
-"""The validated config."""
+"""The validated config: one section per table of the TOML file."""
+
+from collections.abc import Iterator
+from typing import Any, TypeVar
+
+from pydantic import BaseModel, PrivateAttr
+
+from dppspark.app.config.base import Section
+from dppspark.app.config.candidates import Candidates
+from dppspark.app.config.evaluation import Evaluation
+from dppspark.app.config.items import Items
+from dppspark.app.config.mondrian import Mondrian
+from dppspark.app.config.output import Output
+from dppspark.app.config.slates import Freshness, Gates, Rules, Slates
+from dppspark.app.config.sources import Events
+from dppspark.app.config.spark import SparkSettings
+from dppspark.app.config.tuning import Tuning
+from dppspark.errors import InputError
+
+S = TypeVar("S", bound=BaseModel)
+
+
+class Config(Section):
+    """A whole config file. Each command asks for the sections it needs with `require`."""
+
+    events: Events | None = None
+    items: Items | None = None
+    candidates: Candidates | None = None
+    slates: Slates = Slates()
+    rules: Rules = Rules()
+    freshness: Freshness = Freshness()
+    gates: Gates = Gates()
+    tuning: Tuning = Tuning()
+    evaluation: Evaluation = Evaluation()
+    mondrian: Mondrian | None = None
+    output: Output | None = None
+    spark: SparkSettings = {}
+
+    _file: str = PrivateAttr("the config")
+
+    @property
+    def file(self) -> str:
+        """The path of the config file, for messages."""
+        return self._file
+
+    def require(self, name: str) -> Any:
+        """Return the section called `name`, or raise an `InputError` if the file has none."""
+        section = getattr(self, name)
+        if section is None:
+            raise InputError(f"This command needs a [{name}] section. Add one to {self.file}.")
+        return section
+
+    def sections(self, kind: type[S]) -> dict[str, S]:
+        """Return every section of a kind, however deep, by its dotted key."""
+        return {key: found for key, found in _walk(self, "") if isinstance(found, kind)}
+
+
+def _walk(value: Any, key: str) -> Iterator[tuple[str, Any]]:
+    yield key, value
+    if isinstance(value, BaseModel | dict):
+        for name, child in dict(value).items():
+            yield from _walk(child, f"{key}.{name}" if key else name)
+    elif isinstance(value, list | tuple):
+        for position, child in enumerate(value):
+            yield from _walk(child, f"{key}[{position}]")

@@ -60,6 +60,11 @@ class EventLog(Source):
             raise ValueError("columns.impressions replaces columns.item and columns.clicked")
         return self
 
+    @property
+    def has_skips(self) -> bool:
+        """Whether this is an impression log, which also has what was shown and not clicked."""
+        return "clicked" in self.columns or "impressions" in self.columns
+
 
 class Events(EventLog):
     """The `[events]` section.

@@ -1,0 +1,159 @@
+"""The command line, which the files in `jobs/` share."""
+
+import sys
+import traceback
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from datetime import date, datetime, timedelta
+from importlib import import_module
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from dppspark import __version__
+from dppspark.app.failures import ConflictError, user_message
+from dppspark.app.secrets import masked_message
+
+if TYPE_CHECKING:
+    from dppspark.app.config import Config
+
+BATCH_COMMANDS = {
+    "slates": "Publish a varied slate for every user.",
+    "tune": "Learn blend weights and diversity from feedback.",
+    "evaluate": "Compare slates with top-k and other baselines, in an HTML report.",
+    "mondrian-features": "Write a table of Mondrian features.",
+    "mondrian-fit": "Fit Mondrian kernel regression and save the model.",
+    "mondrian-predict": "Write a saved Mondrian model's predictions.",
+}
+FAILED, CONFLICT = 1, 3
+
+_DATE: dict[str, Any] = {"type": click.DateTime(["%Y-%m-%d"]), "metavar": "YYYY-MM-DD"}
+_config = click.option("--config", "file", required=True, metavar="FILE", help="The TOML config.")
+_run_date = click.option("--run-date", help="The date to run for.", **_DATE)
+_through = click.option("--through", help="Backfill from --run-date to this date.", **_DATE)
+_set = click.option(
+    "--set", "overrides", multiple=True, metavar="SECTION.KEY=VALUE", help="Override a setting."
+)
+_debug = click.option("--debug", is_flag=True, help="Show the stack trace of any error.")
+
+
+@click.group(context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(__version__)
+def main() -> None:
+    """Relevant, varied slates and Mondrian kernel regression on Spark."""
+
+
+def run_job(command: str) -> None:
+    """Run one command on the arguments that spark-submit passed on."""
+    main.commands[command].main()
+
+
+def _add_batch_command(name: str, description: str) -> None:
+    @main.command(name, help=description)
+    @_config
+    @_run_date
+    @_through
+    @_set
+    @_debug
+    def command(
+        file: str,
+        run_date: datetime | None,
+        through: datetime | None,
+        overrides: tuple[str, ...],
+        debug: bool,
+    ) -> None:
+        _execute(name, lambda: _load(file, overrides), _dates(run_date, through), debug)
+
+
+for _name, _description in BATCH_COMMANDS.items():
+    _add_batch_command(_name, _description)
+
+
+@main.command()
+@_config
+@click.option("--user", required=True, metavar="ID", help="The user whose slate to explain.")
+@_run_date
+@_set
+@_debug
+def explain(
+    file: str, user: str, run_date: datetime | None, overrides: tuple[str, ...], debug: bool
+) -> None:
+    """Replay one user's slate, and say why each item is there."""
+    _execute("explain", lambda: _load(file, overrides), _dates(run_date), debug, user=user)
+
+
+@main.command()
+@_config
+@_run_date
+@_set
+@_debug
+def check(file: str, run_date: datetime | None, overrides: tuple[str, ...], debug: bool) -> None:
+    """Check the config, the columns and the outputs, without running a job."""
+    _execute("check", lambda: _load(file, overrides), _dates(run_date), debug)
+
+
+@main.command()
+@click.option(
+    "--out",
+    type=click.Path(file_okay=False, path_type=Path),
+    default="dppspark-demo",
+    show_default=True,
+    help="The folder for the generated site and the results.",
+)
+@_debug
+def demo(out: Path, debug: bool) -> None:
+    """Generate a small news site, and run the real jobs on it."""
+    _execute("demo", lambda: _command("demo").demo_config(out), [None], debug)
+
+
+def _dates(first: datetime | None, last: datetime | None = None) -> list[date | None]:
+    if last is None:
+        return [first.date() if first else None]
+    if first is None or last < first:
+        raise click.UsageError("--through needs a --run-date that is not after it.")
+    return [first.date() + timedelta(days) for days in range((last - first).days + 1)]
+
+
+def _load(file: str, overrides: tuple[str, ...]) -> "Config":
+    from dppspark.app.config.load import load_config
+
+    return load_config(file, overrides)
+
+
+def _command(name: str) -> Any:
+    return import_module(f"dppspark.app.commands.{name.replace('-', '_')}")
+
+
+def _execute(
+    name: str,
+    configure: Callable[[], "Config"],
+    dates: list[date | None],
+    debug: bool,
+    **arguments: str,
+) -> None:
+    """Run a command for each date, stopping at the first that fails."""
+    with _failures_reported(debug, {}):
+        config = configure()
+    with _failures_reported(debug, config.model_dump()):
+        # Imported late, so that --help and a mistake in the config need no pyspark.
+        from dppspark.app.session import session_for
+        from dppspark.app.summary import print_summary
+
+        with session_for(config, name) as spark:
+            for run_date in dates:
+                if len(dates) > 1:
+                    click.echo(f"Backfill: {run_date}, of {dates[0]} to {dates[-1]}", err=True)
+                print_summary(_command(name).run(spark, config, run_date, **arguments))
+
+
+@contextmanager
+def _failures_reported(debug: bool, settings: dict[str, Any]) -> Iterator[None]:
+    """End with one message for a user's mistake, and with the stack trace for anything else."""
+    try:
+        yield
+    except Exception as error:
+        message = None if debug else user_message(error)
+        text = f"Error: {message}" if message else traceback.format_exc()
+        click.echo(masked_message(text, settings), err=True)
+        sys.exit(CONFLICT if isinstance(error, ConflictError) else FAILED)

@@ -1,0 +1,87 @@
+"""Turning a failure into one message, when the user can do something about it."""
+
+import re
+
+from dppspark.errors import InputError
+
+# Raised on a Python worker, or by `raise_error` inside a query.
+_OURS = re.compile(r"InputError: (.+?)(?: SQLSTATE: \w+)?$", re.MULTILINE)
+
+_CAUSES = {
+    r"OutOfMemoryError|UNABLE_TO_ACQUIRE_MEMORY|SparkOutOfMemory": (
+        "Spark ran out of memory. Raise --driver-memory (in local mode) or --executor-memory, "
+        "or set driver.memory under [spark]."
+    ),
+    r"No space left on device": "A disk is full. Free some space, or move spark.local.dir.",
+    r"No module named '(?:dppspark|numba|pyarrow|pandas|numpy)": (
+        "The executors' Python lacks dppspark or a dependency. Pack them with scripts/pack.sh "
+        "and pass the archive with --archives."
+    ),
+    r"CSV header does not conform|CSV header is not equal": (
+        "The CSV files of one source have different headers. Give all the same columns in the "
+        "same order."
+    ),
+    r"MALFORMED_RECORD_IN_PARSING|Malformed records are detected|INVALID_JSON_RECORD_TYPE": (
+        "A JSON or CSV file has a malformed record. JSON files hold one object per line, or one "
+        "array of objects."
+    ),
+    r"is not a Parquet file|CANNOT_READ_FILE_FOOTER|Not in GZIP format|end of input stream": (
+        "A file is damaged, or is not in the source's format."
+    ),
+    r"PARQUET_COLUMN_DATA_TYPE_MISMATCH|Parquet column cannot be converted": (
+        "The Parquet files of one source give a column different types."
+    ),
+    r"\[(?:CAST_INVALID_INPUT|CAST_OVERFLOW|DIVIDE_BY_ZERO|CANNOT_PARSE_TIMESTAMP)\]": (
+        "A SQL expression failed on a row. Check where and columns in the config."
+    ),
+    r"DATETIME_PATTERN|Illegal pattern character|Unknown pattern letter|PARSE_DATETIME_BY_NEW": (
+        'Spark cannot use time_format. Write a pattern such as "d/M/yyyy H:mm".'
+    ),
+    r"PARSE_SYNTAX_ERROR|INVALID_IDENTIFIER": "A table name or SQL expression is not valid.",
+    r"REQUIRES_SINGLE_PART_NAMESPACE|CatalogNotFound|CATALOG_NOT_FOUND": (
+        "A table's name starts with a catalog that Spark does not know. Define it with "
+        "spark.sql.catalog.NAME, or use a path."
+    ),
+    r"No FileSystem for scheme|ClassNotFoundException: Class org.apache.hadoop.fs": (
+        "Spark has no connector for a path's file system. Add it with --packages."
+    ),
+    r"Permission denied|AccessDenied|AccessControlException|Mkdirs failed|Read-only file system": (
+        "A path cannot be read or written. Check its permissions."
+    ),
+    r"Could not parse Master URL|INVALID_CONF_VALUE": "A Spark setting is not valid.",
+}
+
+
+class ConflictError(InputError):
+    """Another run published the same date first."""
+
+
+def user_message(error: BaseException) -> str | None:
+    """Return the message for a mistake in the input or set-up, or None for any other failure."""
+    if isinstance(error, InputError):
+        return str(error)
+    text = _full_text(error)
+    if ours := _OURS.findall(text):
+        return ours[-1].strip()
+    for pattern, advice in _CAUSES.items():
+        if found := re.search(rf"^.*(?:{pattern}).*$", text, re.MULTILINE):
+            file = re.search(r"(?:reading file|CSV file:) (\S+?)\.?(?:\s|$)", text)
+            where = f"\n  File: {file[1]}" if file else ""
+            return f"{advice}{where}\n  Spark said: {_tidy(found[0])}"
+    return None
+
+
+def first_line(error: BaseException) -> str:
+    """Return the sentence at the top of a Spark error."""
+    return _tidy(str(error).strip().partition("\n")[0])
+
+
+def _full_text(error: BaseException) -> str:
+    """Return the message with its JVM causes, which pyspark leaves out of some errors."""
+    trace = error.getStackTrace() if hasattr(error, "getStackTrace") else None
+    return f"{error}\n{trace or ''}"
+
+
+def _tidy(line: str) -> str:
+    line = re.sub(r"^.*(?:Exception|Error): ", "", line.strip())
+    return re.sub(r" SQLSTATE: .*", "", line)[:400]

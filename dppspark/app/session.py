@@ -1,0 +1,199 @@
+"""The Spark session: quiet, quick on a laptop, and never at odds with the user's own settings."""
+
+import logging
+import os
+import re
+import shutil
+import sys
+import sysconfig
+from collections.abc import Collection, Iterator, Mapping
+from contextlib import contextmanager, suppress
+from importlib.resources import as_file, files
+from pathlib import Path
+from typing import Any
+
+from py4j.protocol import Py4JError
+from pyspark import SparkConf, SparkContext
+from pyspark.errors import PySparkRuntimeError
+from pyspark.find_spark_home import _find_spark_home
+from pyspark.sql import SparkSession
+
+from dppspark.app import connectors
+from dppspark.app.catalog import hadoop_catalog
+from dppspark.app.config import Config
+from dppspark.app.config.base import Located
+from dppspark.errors import InputError
+
+_DEFAULTS = {
+    "spark.sql.session.timeZone": "UTC",
+    "spark.ui.showConsoleProgress": "false",
+    "spark.python.sql.dataFrameDebugging.enabled": "false",  # several JVM calls per column
+    "spark.sql.legacy.parquet.nanosAsLong": "true",  # pandas writes times in nanoseconds
+    "spark.sql.legacy.javaCharsets": "true",  # windows-1252 and the like
+    "spark.sql.legacy.timeParserPolicy": "CORRECTED",
+}
+_THREAD_VARIABLES = ("OMP", "OPENBLAS", "MKL", "NUMBA")
+_JAVA_ADVICE = "Install Java 17 or 21 and set JAVA_HOME to it; scripts/setup.sh does both."
+
+
+@contextmanager
+def session_for(config: Config, name: str) -> Iterator[SparkSession]:
+    """Hold a session with the connectors and catalogs that the config's tables need.
+
+    A session that is already active, as in a notebook, is used as it is and left running.
+    """
+    if active := SparkSession.getActiveSession():
+        yield active
+        return
+    places = [place for place in config.sections(Located).values() if place.path or place.table]
+    formats = [(_format_of(place), place.table) for place in places]
+    spark = start_session(
+        name,
+        config.spark,
+        formats={form for form, _ in formats if form},
+        tables={table: form for form, table in formats if table},
+    )
+    try:
+        yield spark
+    finally:
+        with suppress(Py4JError, ConnectionError):  # the JVM has died
+            spark.stop()
+
+
+def start_session(
+    name: str,
+    settings: Mapping[str, str],
+    formats: Collection[str] = (),
+    tables: Mapping[str, str | None] | None = None,
+) -> SparkSession:
+    """Start a session. What spark-submit was given wins, then `settings`, then our defaults.
+
+    Args:
+        formats: The formats that will be read or written.
+        tables: The catalog names that will be used, each with its format if known.
+    """
+    java = _start_java(settings)
+    given = dict(SparkConf().getAll())
+    if given.get("spark.master") == "local[*]":  # what spark-submit sets when told nothing
+        del given["spark.master"]
+    chosen = {"spark.master": "local[*]", **settings, **given}
+    if re.fullmatch(r"pyspark-shell|\w+\.py", chosen.get("spark.app.name", "")):
+        chosen["spark.app.name"] = f"dppspark {name}"
+    _quieten(java)
+
+    defaults = _DEFAULTS | _thread_limits(chosen) | _catalogs(java, chosen, tables or {})
+    if _is_local(chosen):
+        defaults |= _laptop_defaults(chosen)
+        os.environ.setdefault("PYSPARK_PYTHON", sys.executable)
+        for form in connectors.LAKE_FORMATS:
+            if form in formats and not connectors.has_connector(java, form):
+                connectors.add_connector(java, form, chosen)
+    if "delta" in formats and connectors.has_connector(java, "delta"):
+        defaults |= connectors.DELTA_SETTINGS
+    return SparkSession.builder.config(map={**defaults, **chosen}).getOrCreate()
+
+
+def _format_of(place: Located) -> str | None:
+    """Return a section's format, as far as it can be known before Spark starts."""
+    form = getattr(place, "format", None)
+    if form is None and isinstance(place.path, str):
+        if os.path.isdir(os.path.join(place.path, "_delta_log")):
+            return "delta"
+        if os.path.isfile(os.path.join(place.path, "metadata", "version-hint.text")):
+            return "iceberg"
+    return form
+
+
+def _is_local(settings: Mapping[str, str]) -> bool:
+    return re.fullmatch(r"local(\[.*\])?", settings["spark.master"]) is not None
+
+
+def _start_java(settings: Mapping[str, str]) -> Any:
+    """Start the JVM, or join the one that spark-submit started."""
+    if "SPARK_REMOTE" in os.environ or "spark.remote" in settings:
+        raise InputError(
+            "The commands need a classic Spark session. Unset SPARK_REMOTE, or call diversify, "
+            "tune and evaluate from dppspark.spark, which work over Spark Connect."
+        )
+    if "PYSPARK_GATEWAY_PORT" not in os.environ:
+        _prepare_launch(settings)
+    try:
+        SparkContext._ensure_initialized(conf=SparkConf(False).setAll(list(settings.items())))
+    except PySparkRuntimeError:
+        raise InputError(f"Spark did not start; the reason is above. {_JAVA_ADVICE}") from None
+    return SparkContext._jvm
+
+
+def _prepare_launch(settings: Mapping[str, str]) -> None:
+    """Set launch defaults through the environment, which Spark ranks below every setting."""
+    home = os.environ.get("JAVA_HOME")
+    if not shutil.which("java", path=home and os.path.join(home, "bin")):
+        raise InputError(f"Java was not found{f' in {home}' if home else ''}. {_JAVA_ADVICE}")
+    if hasattr(os, "sysconf"):
+        gigabytes = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") // 2**30
+        os.environ.setdefault("SPARK_DRIVER_MEMORY", f"{min(max(gigabytes // 4, 1), 16)}g")
+
+
+def _quieten(java: Any) -> None:
+    """Turn Spark's logging off, unless the user has configured log4j."""
+    for logger in ("DataFrameQueryContextLogger", "SQLQueryContextLogger"):
+        logging.getLogger(logger).disabled = True
+    system = java.java.lang.System
+    loader = java.java.lang.Thread.currentThread().getContextClassLoader()
+    if any(system.getProperty(f"{name}.configurationFile") for name in ("log4j", "log4j2")) or any(
+        loader.getResource(f"log4j2.{kind}") for kind in ("properties", "xml")
+    ):
+        return
+    with as_file(files(__package__) / "quiet-log4j2.properties") as path:
+        configurator = java.org.apache.logging.log4j.core.config.Configurator
+        configurator.reconfigure(java.java.io.File(str(path)).toURI())
+
+
+def _thread_limits(settings: Mapping[str, str]) -> dict[str, str]:
+    """Give each task as many BLAS and Numba threads as it has cores."""
+    cores = settings.get("spark.task.cpus", "1")
+    return {f"spark.executorEnv.{name}_NUM_THREADS": cores for name in _THREAD_VARIABLES}
+
+
+def _laptop_defaults(settings: Mapping[str, str]) -> dict[str, str]:
+    threads = re.search(r"\d+", settings["spark.master"].partition(",")[0])
+    cores = threads[0] if threads else str(os.cpu_count() or 1)
+    defaults = {
+        "spark.ui.enabled": "false",
+        "spark.driver.host": "127.0.0.1",
+        "spark.driver.bindAddress": "127.0.0.1",
+        "spark.sql.shuffle.partitions": cores,
+        "spark.databricks.delta.snapshotPartitions": "1",
+        "spark.sql.sources.parallelPartitionDiscovery.threshold": "100000",  # listing needs no job
+    }
+    if _runs_installed_spark(settings):
+        defaults["spark.python.daemon.module"] = "dppspark.app.daemon"
+    return defaults
+
+
+def _runs_installed_spark(settings: Mapping[str, str]) -> bool:
+    """Tell whether workers will find this very pyspark, and dppspark, without any archive."""
+    worker = shutil.which(os.environ.get("PYSPARK_PYTHON", sys.executable)) or ""
+    return (
+        Path(worker).parent == Path(sys.executable).parent
+        and Path(_find_spark_home()) == Path(sysconfig.get_path("purelib"), "pyspark")
+        and not settings.get("spark.submit.pyFiles")
+    )
+
+
+def _catalogs(
+    java: Any, settings: Mapping[str, str], tables: Mapping[str, str | None]
+) -> dict[str, str]:
+    """Make catalog names outlive the session: Spark's default catalog is kept in memory."""
+    defaults = {}
+    loader = java.java.lang.Thread.currentThread().getContextClassLoader()
+    for table, form in tables.items():
+        first, *rest = table.replace("`", "").split(".")
+        if rest and first != "spark_catalog" and f"spark.sql.catalog.{first}" in settings:
+            continue
+        if form == "iceberg" and len(rest) > 1 and _is_local(settings):
+            warehouse = settings.get("spark.sql.warehouse.dir", os.path.abspath("spark-warehouse"))
+            defaults |= hadoop_catalog(first, f"{warehouse}/{first}")
+        elif loader.getResource("org/apache/hadoop/hive/conf/HiveConf.class"):
+            defaults["spark.sql.catalogImplementation"] = "hive"
+    return defaults

@@ -1,0 +1,146 @@
+"""Reading a source, with its columns renamed to their roles."""
+
+import re
+from collections.abc import Iterable, Sequence
+from typing import Any
+from weakref import WeakKeyDictionary
+
+from pyspark.errors import AnalysisException, ParseException
+from pyspark.sql import Column, DataFrame, SparkSession
+from pyspark.sql import functions as F
+
+from dppspark.app.config.sources import Source
+from dppspark.app.failures import first_line
+from dppspark.app.sources.formats import load
+from dppspark.app.sources.text import typed_columns
+from dppspark.errors import InputError, did_you_mean
+from dppspark.spark.columns import named
+
+_ROLE_COLUMNS = {"user": "user_id", "item": "item_id"}
+# In a CSV file these stay text, so that "0111161" keeps its zero.
+_TEXT_ROLES = {"user", "item", "title", "time"}
+_PLAIN_NAME = re.compile(r"[^\W\d][\w ]*")
+
+_origins: WeakKeyDictionary[SparkSession, dict[str, Any]] = WeakKeyDictionary()
+
+
+def read_source(
+    spark: SparkSession,
+    source: Source,
+    name: str,
+    required: Sequence[str] = (),
+    optional: Sequence[str] = (),
+    others: bool = True,
+) -> DataFrame:
+    """Read the source that the config calls `name`.
+
+    The roles `user` and `item` become `user_id` and `item_id`; others keep their names. A role
+    that `source.columns` does not set is the column that already has that name.
+
+    Args:
+        required: Roles that must be there.
+        optional: Roles that are left out if they are not there.
+        others: Whether to keep the source's other columns.
+    """
+    loaded = load(spark, source, name)
+    origins(spark)[name] = {"place": source.place, "format": loaded.format, **loaded.origin}
+    frame = loaded.frame
+    roles = _role_texts(frame, source, required, optional)
+    plain = {role: found for role, text in roles.items() if (found := _find(frame, text))}
+    for role in roles.keys() - plain.keys():
+        _check_expression(frame, roles[role], name, role, loaded.format)
+    ids = {plain[role] for role in _ROLE_COLUMNS if role in plain}
+    rest = [column for column in frame.columns if others and column not in ids]
+
+    verbatim = {role: f"_dppspark_{role}" for role in _TEXT_ROLES & plain.keys()}
+    frame = frame.withColumns({copy: named(plain[role]) for role, copy in verbatim.items()})
+    if loaded.format == "csv":
+        sql = [source.where or "", *(roles[role] for role in roles.keys() - plain.keys())]
+        mentioned = _mentioned(loaded.frame.columns, sql)
+        valued = [plain[role] for role in plain.keys() - _TEXT_ROLES if others]
+        frame = frame.withColumns(typed_columns(frame, sorted({*rest, *mentioned, *valued})))
+    if source.where:
+        frame = _filtered(frame, source.where, name)
+
+    columns = {column.strip().casefold(): named(column).alias(column.strip()) for column in rest}
+    for role, text in roles.items():
+        value = named(verbatim.get(role, plain[role])) if role in plain else F.expr(text)
+        columns[_output(role).casefold()] = value.alias(_output(role))
+    return frame.select(*_roles_first(columns, map(_output, roles)))
+
+
+def origins(spark: SparkSession) -> dict[str, Any]:
+    """Return the files or snapshot behind each source that this session has read."""
+    return _origins.setdefault(spark, {})
+
+
+def _output(role: str) -> str:
+    return _ROLE_COLUMNS.get(role, role)
+
+
+def _roles_first(columns: dict[str, Column], outputs: Iterable[str]) -> list[Column]:
+    first = [columns.pop(output.casefold()) for output in outputs]
+    return first + list(columns.values())
+
+
+def _role_texts(
+    frame: DataFrame, source: Source, required: Sequence[str], optional: Sequence[str]
+) -> dict[str, str]:
+    present = [role for role in optional if _find(frame, _output(role))]
+    return {role: _output(role) for role in [*required, *present]} | source.columns
+
+
+def _find(frame: DataFrame, text: str) -> str | None:
+    """Return the column that `text` names, forgiving case, spaces and underscores."""
+    if text in frame.columns:
+        return text
+    matches = [column for column in frame.columns if _bare(column) == _bare(text)]
+    return matches[0] if len(matches) == 1 else None
+
+
+def _bare(name: str) -> str:
+    return re.sub(r"[\s_`]", "", name).casefold()
+
+
+def _mentioned(columns: Iterable[str], sql: Iterable[str]) -> list[str]:
+    text = " ".join(sql)
+    return [c for c in columns if re.search(rf"(?<!\w){re.escape(c)}(?!\w)", text, re.IGNORECASE)]
+
+
+def _check_expression(frame: DataFrame, text: str, name: str, role: str, form: str) -> None:
+    try:
+        frame.select(F.expr(text)).schema  # noqa: B018
+    except (AnalysisException, ParseException) as error:
+        missing = text if _PLAIN_NAME.fullmatch(text) else _unresolved(error)
+        if missing is None:
+            raise _bad_sql(name, f"columns.{role}", text, error) from None
+        message = f"{_no_column(frame, missing, name)} Set columns.{role} under [{name}]."
+        if form == "csv" and any(column[:1].isdigit() for column in frame.columns):
+            message += " If the file has no header, list its columns with names = [...]."
+        raise InputError(message) from None
+
+
+def _filtered(frame: DataFrame, where: str, name: str) -> DataFrame:
+    try:
+        return frame.where(where)
+    except (AnalysisException, ParseException) as error:
+        if missing := _unresolved(error):
+            advice = f"Correct where under [{name}]."
+            raise InputError(f"{_no_column(frame, missing, name)} {advice}") from None
+        raise _bad_sql(name, "where", where, error) from None
+
+
+def _unresolved(error: Exception) -> str | None:
+    found = re.search(r"UNRESOLVED_COLUMN.*?name `(.+?)` cannot", str(error))
+    return found[1] if found else None
+
+
+def _no_column(frame: DataFrame, missing: str, name: str) -> str:
+    valid = [column for column in frame.columns if not column.startswith("_dppspark_")]
+    return f"{name}: no column {missing!r} {did_you_mean(missing, valid)}."
+
+
+def _bad_sql(name: str, key: str, text: str, error: Exception) -> InputError:
+    return InputError(
+        f"{name}: Spark cannot use {key} = {text!r}: {first_line(error)} Correct it under [{name}]."
+    )

@@ -1,0 +1,209 @@
+"""CSV and JSON files: Spark parses them, and a look at the first lines explains what is wrong."""
+
+import codecs
+import csv
+import json
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+
+from pyspark.sql import Column, DataFrame, SparkSession
+from pyspark.sql import functions as F
+from pyspark.sql import types as T
+
+from dppspark.app.sources.values import is_missing, refuse, try_cast
+from dppspark.app.storage import Location
+from dppspark.errors import InputError
+from dppspark.spark.columns import named
+
+_HEAD_BYTES = 2**18
+# Quoted line breaks need a file to be read by one task. Larger files are split instead.
+_LARGEST_UNSPLIT = 128 * 2**20
+_SEPARATORS = ("::", "\t", ";", "|", ",")
+_BAD_ROW = "_dppspark_bad_row"
+
+
+@dataclass(frozen=True)
+class TextFiles:
+    """Text files to read.
+
+    Attributes:
+        name: The source's key in the config.
+        paths: What Spark is to load.
+        first: One of the files.
+        options: The user's reader options, with lower-case keys.
+    """
+
+    name: str
+    paths: list[str]
+    first: Location
+    options: dict[str, str]
+
+    @property
+    def encoding(self) -> str | None:
+        return self.options.get("encoding", self.options.get("charset"))
+
+    @property
+    def separator(self) -> str:
+        default = "\t" if ".tsv" in self.first.name.lower() else ","
+        return self.options.get("sep", self.options.get("delimiter", default)).replace("\\t", "\t")
+
+    def first_lines(self) -> list[str]:
+        """Return the first lines that are neither blank nor comments."""
+        try:
+            decoder = codecs.getincrementaldecoder(self.encoding or "utf-8")()
+            text = decoder.decode(self.first.head(_HEAD_BYTES))
+        except (UnicodeError, LookupError):
+            text = "\0"
+        if "\0" in text:
+            raise InputError(
+                f"{self.name}: {self.first.name} is not {self.encoding or 'UTF-8'} text"
+                f"{self.encoding_advice}"
+            )
+        comment = self.options.get("comment") or "\0"
+        lines = text.removeprefix("\ufeff").replace("\r", "\n").split("\n")
+        lines = [line for line in lines if line.strip() and not line.startswith(comment)]
+        if not lines:
+            raise InputError(f"{self.name}: {self.first} is empty.")
+        return lines[:50]
+
+    @property
+    def encoding_advice(self) -> str:
+        return (
+            f". Save it as UTF-8, or set options.encoding under [{self.name}], for example to "
+            '"windows-1252" or "UTF-16".'
+        )
+
+
+def read_json(spark: SparkSession, files: TextFiles) -> DataFrame:
+    """Read JSON lines, or files that each hold one array of objects."""
+    try:
+        one_per_line = isinstance(json.loads(line := files.first_lines()[0]), dict)
+    except json.JSONDecodeError:
+        one_per_line = line.startswith("{") and len(line) > _HEAD_BYTES // 4  # cut short
+    defaults = {"mode": "FAILFAST", "multiline": str(not one_per_line)}
+    return spark.read.options(**defaults | files.options).json(files.paths)
+
+
+def read_csv(spark: SparkSession, files: TextFiles, names: Sequence[str] | None) -> DataFrame:
+    """Read CSV files with every column as text. Empty rows go; a malformed one stops the run."""
+    options = _csv_defaults(files, names) | files.options | {"sep": files.separator}
+    lines = files.first_lines()
+    fields = _split(lines[0], files.separator)
+    _check_layout(files, lines, names)
+    if not names and options["header"] != "true":
+        names = [f"_c{position}" for position in range(len(fields))]
+    columns = list(names or _header_names(files, fields))
+    if columns == fields and not names:
+        options.setdefault("enforceschema", "false")  # every file must have this header
+    schema = T.StructType([T.StructField(name, T.StringType()) for name in [*columns, _BAD_ROW]])
+    frame = spark.read.schema(schema).options(**options).csv(files.paths)
+    return frame.where(_is_data_row(files, columns)).drop(_BAD_ROW)
+
+
+def _csv_defaults(files: TextFiles, names: Sequence[str] | None) -> dict[str, str]:
+    return {
+        "header": "false" if names else "true",
+        # The `::` files of MovieLens and MovieTweetings do not quote, but titles hold quotes.
+        "quote": "" if files.separator == "::" else '"',
+        "escape": '"',
+        "multiline": str(files.first.size() <= _LARGEST_UNSPLIT),
+        "ignoreleadingwhitespace": "true",
+        "ignoretrailingwhitespace": "true",
+        "columnnameofcorruptrecord": _BAD_ROW,
+    }
+
+
+def _split(line: str, separator: str) -> list[str]:
+    if len(separator) != 1:
+        return [field.strip() for field in line.split(separator)]
+    fields = next(csv.reader([line], delimiter=separator, skipinitialspace=True))
+    return [field.strip() for field in fields]
+
+
+def _check_layout(files: TextFiles, lines: list[str], names: Sequence[str] | None) -> None:
+    """Refuse another separator, a title above the header, and `names` of the wrong count."""
+    where = f"{files.name}: {files.first.name}"
+    rows = [_split(line, files.separator) for line in lines]
+    width = len(rows[0])
+    if width == 1:
+        for other in _SEPARATORS:
+            if other != files.separator and all(len(_split(x, other)) > 1 for x in lines[:5]):
+                raise InputError(
+                    f"{where} separates its fields with {other!r}, not {files.separator!r}. "
+                    f"Set options.sep = {json.dumps(other)} under [{files.name}]."
+                )
+    filled = [sum(map(bool, row)) for row in rows]
+    if filled[0] <= 1 < max(filled) and not (names and width == len(names)) and width != 2:
+        raise InputError(
+            f"{where} starts with {lines[0][:60]!r}, which looks like a title above the header. "
+            f"Delete the lines above the header, or start them with # and set "
+            f'options.comment = "#" under [{files.name}].'
+        )
+    if names and width != len(names):
+        raise InputError(
+            f"{where} has {width} fields in its first line, but names lists {len(names)}. "
+            f"Correct names or options.sep under [{files.name}]."
+        )
+
+
+def _header_names(files: TextFiles, fields: list[str]) -> list[str]:
+    names = [field or f"_c{position}" for position, field in enumerate(fields)]
+    name, count = Counter(name.casefold() for name in names).most_common(1)[0]
+    if count > 1:
+        raise InputError(
+            f"{files.name}: the first line of {files.first.name} has {name!r} twice. Name the "
+            f"columns with names = [...] under [{files.name}], and set options.header = true if "
+            "that line is a header."
+        )
+    return names
+
+
+def _is_data_row(files: TextFiles, columns: list[str]) -> Column:
+    content = F.concat_ws("", *map(named, columns))
+    advice = (
+        f" does not have {len(columns)} fields. Quote the fields that hold {files.separator!r}; "
+        f"if fields hold line breaks, set options.multiLine = true under [{files.name}]."
+    )
+    verdict = F.when(content == "", False)
+    if files.options.get("mode", "").upper() != "PERMISSIVE":
+        bad_row = refuse(f"{files.name}: the row", named(_BAD_ROW), advice)
+        verdict = verdict.when(named(_BAD_ROW).isNotNull(), bad_row)
+    if files.encoding is None:
+        row = F.concat_ws(files.separator, *map(named, columns))
+        garbled = refuse(f"{files.name}: the row", row, f" is not UTF-8{files.encoding_advice}")
+        verdict = verdict.when(content.contains("\ufffd"), garbled)
+    return verdict.otherwise(True)
+
+
+def typed_columns(frame: DataFrame, names: Iterable[str]) -> dict[str, Column]:
+    """Return those text columns that hold only integers, numbers or booleans, converted.
+
+    It takes one pass over all rows, since a sample could mislead. Codes with leading zeros, and
+    integers too long for 64 bits, stay text.
+    """
+    names = list(names)
+    if not names:
+        return {}
+    seen = frame.agg(*(F.bit_or(_kind_of_text(name)) for name in names)).collect()[0]
+    types = {_INTEGER: "long", _REAL: "double", _INTEGER | _REAL: "double", _BOOLEAN: "boolean"}
+    return {
+        name: F.when(~is_missing(name), try_cast(name, types[kinds]))
+        for name, kinds in zip(names, seen, strict=True)
+        if kinds in types
+    }
+
+
+_INTEGER, _REAL, _BOOLEAN, _TEXT = 1, 2, 4, 8
+
+
+def _kind_of_text(name: str) -> Column:
+    text = named(name)
+    return (
+        F.when(is_missing(name), 0)
+        .when(text.rlike(r"^[-+]?(0|[1-9]\d{0,17})$"), _INTEGER)
+        .when(text.rlike(r"^[-+]?\d+$"), _TEXT)
+        .when(text.rlike(r"(?i)^[-+]?((\d+\.?\d*|\.\d+)(e[-+]?\d+)?|inf(inity)?)$"), _REAL)
+        .when(F.lower(text).isin("true", "false"), _BOOLEAN)
+        .otherwise(_TEXT)
+    )

@@ -1,0 +1,147 @@
+"""What every format of table promises."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Mapping
+from datetime import date
+
+from pyspark.sql import Column, DataFrame, SparkSession
+from pyspark.sql import functions as F
+from pyspark.sql.types import StructType
+
+from dppspark.app import catalog
+from dppspark.app.config.output import Output
+from dppspark.app.failures import ConflictError
+from dppspark.app.storage import Location
+from dppspark.errors import InputError
+from dppspark.spark.columns import named
+
+FORMAT_VERSION = 1
+RUN_DATE = "run_date"
+# Readers and clean-up tools of all three formats skip names that start with an underscore.
+WORK_FOLDER = "_dppspark"
+RECORD_FOLDER = "_runs"
+
+
+class Table(ABC):
+    """A table partitioned by `run_date`. Get one from `open_table`."""
+
+    def __init__(self, spark: SparkSession, output: Output, kind: str) -> None:
+        self.spark = spark
+        self.output = output
+        self.kind = kind
+
+    @abstractmethod
+    def open(self) -> None:
+        """Refuse a place that is not ours, and note what is published now."""
+
+    @abstractmethod
+    def exists(self) -> bool: ...
+
+    @abstractmethod
+    def dates(self) -> list[date]:
+        """Return the published dates, in order."""
+
+    @abstractmethod
+    def _schema(self) -> StructType | None:
+        """Return the columns that new rows must have, or None if any will do."""
+
+    @abstractmethod
+    def _read(self, dates: list[date] | None) -> DataFrame: ...
+
+    @abstractmethod
+    def _replace(self, rows: DataFrame, run_date: date) -> None: ...
+
+    @property
+    def location(self) -> Location:
+        """The table's folder. A catalog table has one only once it exists."""
+        path = self.output.path or catalog.describe(self.spark, self.output.place).location
+        return Location.of(self.spark, path)
+
+    def record_file(self, run_date: date) -> Location:
+        return self.location / RECORD_FOLDER / f"{run_date}.json"
+
+    def read(self, dates: Iterable[date] | None = None) -> DataFrame:
+        """Return the rows of some dates, or of all, with their `run_date`."""
+        if not self.exists():
+            raise InputError(f"{self.output.place} has no {self.kind} yet. Publish some first.")
+        return self._read(None if dates is None else list(dates))
+
+    def replace_date(self, frame: DataFrame, run_date: date) -> None:
+        """Make `frame` the rows of one date. If this fails, the table is as it was."""
+        rows = frame.withColumn(RUN_DATE, date_literal(run_date))
+        if (schema := self._schema()) is not None:
+            self._check_schema(schema, rows.schema)
+            rows = rows.select(*map(named, schema.names))
+        self._replace(rows, run_date)
+
+    def _check_schema(self, existing: StructType, new: StructType) -> None:
+        theirs, ours = self._column_types(existing), self._column_types(new)
+        if theirs != ours:
+            raise InputError(
+                f"{self.output.place} has another schema: it has {_listed(theirs - ours)} where "
+                f"this run has {_listed(ours - theirs)}. Nothing was written. Write to a new "
+                "path or table, or restore the settings that made this one."
+            )
+
+    def _column_types(self, schema: StructType) -> set[str]:
+        return {f"{field.name} {field.dataType.simpleString()}" for field in schema}
+
+    @property
+    def _stamp(self) -> dict[str, str]:
+        """The properties that mark a table as ours."""
+        return {"dppspark.kind": self.kind, "dppspark.version": str(FORMAT_VERSION)}
+
+    def _check_stamp(self, properties: Mapping[str, str]) -> None:
+        kind, version = (properties.get(key) for key in self._stamp)
+        if kind is None:
+            raise self._not_ours("was not made by dppspark")
+        if kind != self.kind:
+            raise self._not_ours(f"holds {kind}, not {self.kind}")
+        if version != str(FORMAT_VERSION):
+            raise InputError(
+                f"{self.output.place} has layout version {version}, and this dppspark knows "
+                f"version {FORMAT_VERSION}. Upgrade dppspark."
+            )
+
+    def _check_provider(self, table: str) -> None:
+        provider = catalog.describe(self.spark, table).provider
+        if provider != self.output.format:
+            raise self._not_ours(f"is a {provider or 'view'} table, not {self.output.format}")
+
+    def _check_vacant(self, folder: Location, allowed: Iterable[str] = ()) -> None:
+        """Refuse to start a table among other people's files."""
+        if folder.exists() and not folder.is_folder():
+            raise self._not_ours("is a file")
+        ours = {WORK_FOLDER, *allowed}
+        for child in folder.children():
+            if child.name not in ours and not child.name.startswith("."):
+                raise self._not_ours(
+                    f"holds {child.name!r}, and is not a {self.output.format} table of ours"
+                )
+
+    def _not_ours(self, reason: str) -> InputError:
+        return InputError(
+            f"{self.output.place} {reason}, so it is left alone. Choose a new or empty place "
+            f"for the {self.kind}, or correct the format."
+        )
+
+    def _empty(self, run_date: date) -> InputError:
+        return InputError(
+            f"There are no {self.kind} to publish for {run_date}, so {self.output.place} is "
+            "unchanged. Check the run date and the inputs."
+        )
+
+    def _conflict(self, run_date: date) -> ConflictError:
+        return ConflictError(
+            f"Conflict: another run wrote to {self.output.place} while this one was working on "
+            f"{run_date}. Its {self.kind} stand, and this run published nothing. Run again to "
+            "replace them."
+        )
+
+
+def date_literal(day: date) -> Column:
+    return F.expr(f"DATE '{day.isoformat()}'")
+
+
+def _listed(columns: set[str]) -> str:
+    return f"({', '.join(sorted(columns))})" if columns else "nothing"

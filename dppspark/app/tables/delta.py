@@ -1,0 +1,43 @@
+"""Delta Lake: `replaceWhere` on one date."""
+
+from datetime import date
+
+from pyspark.sql import DataFrame
+
+from dppspark.app.tables.base import RUN_DATE
+from dppspark.app.tables.lake import LakeTable
+
+
+class DeltaTable(LakeTable):
+    """Delta checks for conflicts during the write; the history shows those before it."""
+
+    log_folder = "_delta_log"
+    conflict_pattern = r"Concurrent\w+Exception|DELTA_CONCURRENT|(Protocol|Metadata)Changed"
+
+    def _path_has_table(self) -> bool:
+        return any(file.name[0].isdigit() for file in (self.location / self.log_folder).children())
+
+    def _overwrite(self, rows: DataFrame, run_date: date) -> None:
+        label = f"dppspark {run_date}"
+        if label in self._labels_since_opening():
+            raise self._conflict(run_date)
+        writer = (
+            rows.write.format("delta")
+            .mode("overwrite")
+            .options(
+                replaceWhere=f"{RUN_DATE} = DATE '{run_date}'",
+                partitionOverwriteMode="static",
+                userMetadata=label,
+            )
+        )
+        if self.output.path:
+            writer.save(str(self.location))
+        else:
+            writer.saveAsTable(self.name)
+
+    def _labels_since_opening(self) -> list[str]:
+        unseen = (self._version() or 0) - (self._seen or 0)
+        if unseen <= 0:
+            return []
+        history = self.spark.sql(f"DESCRIBE HISTORY {self.name} LIMIT {unseen}").collect()
+        return [commit["userMetadata"] for commit in history]

@@ -1,0 +1,104 @@
+"""What Delta and Iceberg tables share: the connector's own commit replaces a date atomically."""
+
+import re
+from abc import abstractmethod
+from contextlib import nullcontext
+from datetime import date
+from typing import ClassVar
+
+from pyspark.sql import DataFrame
+from pyspark.sql import functions as F
+from pyspark.sql.types import StructType
+
+from dppspark.app import catalog
+from dppspark.app.connectors import require_connector
+from dppspark.app.tables.base import RUN_DATE, Table, date_literal
+from dppspark.app.tables.lock import commit_lock
+
+
+class LakeTable(Table):
+    """A table with a log of commits, by path or by catalog name."""
+
+    #: The folder that the connector makes first, and a killed first run may leave.
+    log_folder: ClassVar[str]
+    #: What the connector's errors say when another commit got in the way.
+    conflict_pattern: ClassVar[str]
+
+    @abstractmethod
+    def _overwrite(self, rows: DataFrame, run_date: date) -> None:
+        """Commit `rows` in place of the date, failing if that changed since `_seen`."""
+
+    @abstractmethod
+    def _path_has_table(self) -> bool: ...
+
+    def open(self) -> None:
+        form = self.output.format
+        require_connector(self.spark, form)
+        if self.output.path:
+            self.name = catalog.PATH_NAMES[form](self.spark, self.location)
+        else:
+            self.name = catalog.sql_name(self.spark, self.output.place)
+        self._seen: int | None = None
+        if self.exists():
+            self._check_ours()
+            self._seen = self._version()
+        elif self.output.path:
+            self._check_vacant(self.location, allowed=[self.log_folder])
+
+    def exists(self) -> bool:
+        if self.output.path:
+            return self._path_has_table()
+        return self.spark.catalog.tableExists(self.name)
+
+    def dates(self) -> list[date]:
+        if not self.exists():
+            return []
+        return sorted(row[0] for row in self._read(None).select(RUN_DATE).distinct().collect())
+
+    def _schema(self) -> StructType | None:
+        return self.spark.table(self.name).schema if self.exists() else None
+
+    def _read(self, dates: list[date] | None) -> DataFrame:
+        # One snapshot, so that rows derived from these do not change when we publish.
+        version = self._version()
+        reader = (
+            self.spark.read if version is None else self.spark.read.option("versionAsOf", version)
+        )
+        rows = reader.table(self.name)
+        return (
+            rows if dates is None else rows.where(F.col(RUN_DATE).isin(*map(date_literal, dates)))
+        )
+
+    def _replace(self, rows: DataFrame, run_date: date) -> None:
+        if rows.isEmpty():
+            raise self._empty(run_date)
+        if self.output.table:
+            self._create(rows.schema)
+        location = self.location
+        # On a local disk a rename replaces its target, so the connectors can lose a commit.
+        with commit_lock(location) if location.local else nullcontext():
+            if self.output.path:
+                self._create(rows.schema)
+            try:
+                self._overwrite(rows, run_date)
+            except Exception as error:
+                if re.search(self.conflict_pattern, str(error)):
+                    raise self._conflict(run_date) from None
+                raise
+            self.record_file(run_date).delete()
+            self._seen = self._version()
+
+    def _create(self, schema: StructType) -> None:
+        if not self.exists():
+            catalog.create_table(self.spark, self.name, self.output.format, schema, self._stamp)
+        elif self._seen is None:  # another first run made it since we looked
+            self._check_ours()
+            self._check_schema(self.spark.table(self.name).schema, schema)
+
+    def _check_ours(self) -> None:
+        if self.output.table:
+            self._check_provider(self.name)
+        self._check_stamp(catalog.properties(self.spark, self.name))
+
+    def _version(self) -> int | None:
+        return catalog.VERSIONS[self.output.format](self.spark, self.name)
