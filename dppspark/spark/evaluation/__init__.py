@@ -1,0 +1,1 @@
+"""Offline evaluation of slates, and the baselines to compare them with."""

@@ -1,0 +1,166 @@
+"""The metrics that each user has a value of, for a batch of users at once.
+
+Every function returns arrays of shape (users, methods). NaN means that a slate has no value.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from scipy import sparse
+
+from dppspark.errors import InputError
+from dppspark.spark.slates.arrays import lengths
+from dppspark.spark.slates.catalogue import features_of
+
+ACCURACY = ("precision", "recall", "ndcg", "map", "filled")
+NEEDS = {"ild": "features", "category_coverage": "categories", "novelty": "surprise"}
+"""The item fact that each of the other metrics is made from."""
+
+_USERS_AT_ONCE = 512
+
+
+@dataclass(frozen=True)
+class Scorer:
+    """Turns batches of `slates`, `relevant` and `facts` (about those slates' items) into sums."""
+
+    k: int
+    methods: int
+    baseline: int
+    metrics: tuple[str, ...]
+
+    def __call__(self, batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+        sums = np.zeros(self.shape)
+        for batch in batches:
+            for start in range(0, len(batch), _USERS_AT_ONCE):
+                values = self.values(batch.slice(start, _USERS_AT_ONCE))
+                sums[0] += _moments(values)
+                sums[1] += _moments(values - values[:, [self.baseline]])
+        yield pa.RecordBatch.from_pydict({"sums": [sums.ravel()]})
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        """(value or gain, method, metric or slate size, count or sum or sum of squares)."""
+        return 2, self.methods, len(self.metrics) + self.k, 3
+
+    def values(self, batch: pa.RecordBatch) -> np.ndarray:
+        """Return each user's and method's metrics, then its precision at sizes 1 to k."""
+        ids = pc.unique(batch["slates"].flatten().flatten())
+        slates = _item_codes(batch["slates"], ids, self.k).reshape(len(batch), self.methods, -1)
+        hits = _hits(slates, batch["relevant"], ids)
+        found = accuracy(hits, lengths(batch["relevant"]))
+        found["filled"] = (slates >= 0).mean(axis=2)
+        if "facts" in batch.schema.names:
+            facts = batch["facts"].flatten()
+            facts = facts.take(pc.index_in(ids, value_set=facts.field("item_id")))
+            found |= self._content(_membership(slates, len(ids)), facts, len(batch))
+        by_size = hits.cumsum(axis=2) / np.arange(1, self.k + 1)
+        return np.dstack([*(found[metric] for metric in self.metrics), by_size])
+
+    def _content(self, shown: sparse.csr_array, facts: pa.StructArray, users: int) -> dict:
+        formulas = {"ild": ild, "category_coverage": distinct_categories, "novelty": novelty}
+        return {
+            metric: formula(shown, facts).reshape(users, self.methods)
+            for metric, formula in formulas.items()
+            if metric in self.metrics
+        }
+
+
+def accuracy(hits: np.ndarray, relevant: np.ndarray) -> dict[str, np.ndarray]:
+    """Return the ranking metrics at k, as Spark's `RankingMetrics` defines them."""
+    ranks = np.arange(1, hits.shape[2] + 1)
+    discounts = 1 / np.log2(ranks + 1)
+    possible = np.minimum(relevant, len(ranks))[:, None]
+    return {
+        "precision": hits.mean(axis=2),
+        "recall": hits.sum(axis=2) / relevant[:, None],
+        "ndcg": hits @ discounts / discounts.cumsum()[possible - 1],
+        "map": (hits * hits.cumsum(axis=2) / ranks).sum(axis=2) / possible,
+    }
+
+
+def ild(shown: sparse.csr_array, facts: pa.StructArray) -> np.ndarray:
+    """Return one less the mean cosine over pairs of items that have features.
+
+    For n unit vectors u, the cosines of all ordered pairs sum to |sum u|^2 - n.
+    """
+    described = facts.field("features").is_valid()
+    shown = shown[:, np.flatnonzero(described.to_numpy(zero_copy_only=False))]
+    units = _unit_rows(facts.filter(described))
+    count = shown @ _squared_norms(units).round()
+    return 1 - _ratio(_squared_norms(shown @ units) - count, count * (count - 1))
+
+
+def distinct_categories(shown: sparse.csr_array, facts: pa.StructArray) -> np.ndarray:
+    """Return how many categories each slate touches."""
+    counts = lengths(facts.field("categories"))
+    codes = pc.dictionary_encode(facts.field("categories").flatten())
+    has = sparse.csr_array(
+        (np.ones(counts.sum()), codes.indices.to_numpy(), np.append(0, counts.cumsum())),
+        shape=(len(facts), len(codes.dictionary)),
+    )
+    return np.diff((shown @ has).indptr).astype(np.float64)
+
+
+def novelty(shown: sparse.csr_array, facts: pa.StructArray) -> np.ndarray:
+    """Return the mean surprise of each slate's items."""
+    return _ratio(shown @ facts.field("surprise").to_numpy(), np.diff(shown.indptr))
+
+
+def _unit_rows(facts: pa.StructArray) -> np.ndarray | sparse.csr_array:
+    ids, vectors = facts.field("item_id"), facts.field("features")
+    if pa.types.is_list(vectors.type) and len(odd := np.flatnonzero(np.diff(lengths(vectors)))):
+        first, second = ids.slice(odd[0], 2).to_pylist()
+        raise InputError(f"items: the features of items {first!r} and {second!r} differ in length.")
+    features = features_of(vectors, ids)
+    if not features.is_sparse:
+        return features.dense * features.inverse_norms[:, None]
+    present, columns = np.unique(features.columns, return_inverse=True)
+    values = features.values * np.repeat(features.inverse_norms, np.diff(features.offsets))
+    return sparse.csr_array((values, columns, features.offsets), shape=(len(ids), len(present)))
+
+
+def _item_codes(slates: pa.ListArray, ids: pa.Array, k: int) -> np.ndarray:
+    """Return (slates, k) positions in `ids`, with -1 past a slate's end and for a repeat."""
+    flat = slates.flatten()
+    codes = np.full((len(flat), k), -1)
+    present = np.arange(k) < lengths(flat)[:, None]
+    codes[present] = pc.index_in(flat.flatten(), value_set=ids).to_numpy()
+    order = np.argsort(codes, axis=1, kind="stable")
+    slate, place = np.nonzero(np.diff(np.take_along_axis(codes, order, axis=1)) == 0)
+    codes[slate, order[slate, place + 1]] = -1
+    return codes
+
+
+def _hits(slates: np.ndarray, relevant: pa.ListArray, ids: pa.Array) -> np.ndarray:
+    codes = pc.index_in(relevant.flatten(), value_set=ids).fill_null(-1).to_numpy()
+    users = np.repeat(np.arange(len(slates)), lengths(relevant))
+    wanted = (users * len(ids) + codes)[codes >= 0]
+    shown = np.arange(len(slates))[:, None, None] * len(ids) + slates
+    return np.isin(shown, wanted) & (slates >= 0)
+
+
+def _membership(slates: np.ndarray, items: int) -> sparse.csr_array:
+    """Return a matrix with a row per slate and a one for each of its items."""
+    rows = slates.reshape(-1, slates.shape[2])
+    offsets = np.concatenate([[0], (rows >= 0).sum(axis=1).cumsum()])
+    columns = rows[rows >= 0]
+    return sparse.csr_array((np.ones(len(columns)), columns, offsets), shape=(len(rows), items))
+
+
+def _squared_norms(rows: np.ndarray | sparse.csr_array) -> np.ndarray:
+    if isinstance(rows, np.ndarray):
+        return np.einsum("ij,ij->i", rows, rows)
+    return np.asarray(rows.power(2).sum(axis=1)).ravel()
+
+
+def _ratio(top: np.ndarray, bottom: np.ndarray) -> np.ndarray:
+    return np.divide(top, bottom, out=np.full(len(top), np.nan), where=bottom > 0)
+
+
+def _moments(values: np.ndarray) -> np.ndarray:
+    present = ~np.isnan(values)
+    values = np.where(present, values, 0.0)
+    return np.stack([present.sum(axis=0), values.sum(axis=0), (values**2).sum(axis=0)], axis=-1)

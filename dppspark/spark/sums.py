@@ -1,0 +1,27 @@
+"""Totals over users that reach the driver as a few vectors, however many users there are."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from pyspark.sql import Column, DataFrame
+from pyspark.sql import functions as F
+
+FOLDS = 16
+"""Users fall into this many groups, whose spread gives the error of a statistic of them all."""
+
+
+def fold_of(user: Column) -> Column:
+    """Return each user's group, from a hash of the id's text."""
+    return F.pmod(F.xxhash64(user.cast("string"), F.lit("fold")), F.lit(FOLDS)).cast("int")
+
+
+def sum_vectors(parts: DataFrame, keys: Sequence[str] = ()) -> dict[tuple, np.ndarray]:
+    """Add up the equally long arrays in the column `sums`, for each value of `keys`."""
+    vectors = F.collect_list("sums")
+    total = F.aggregate(
+        F.slice(vectors, 2, F.size(vectors)),
+        vectors[0],
+        lambda so_far, vector: F.zip_with(so_far, vector, lambda a, b: a + b),
+    )
+    rows = parts.groupBy(*keys).agg(F.when(F.size(vectors) > 0, total)).collect()
+    return {tuple(row[:-1]): np.array(row[-1]) for row in rows if row[-1] is not None}
