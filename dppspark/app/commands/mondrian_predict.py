@@ -1,0 +1,47 @@
+"""`dppspark mondrian-predict`: publish a saved model's predictions."""
+
+from datetime import date
+
+from pydantic import BaseModel
+from pyspark.sql import SparkSession
+
+from dppspark.app.config import Config
+from dppspark.app.models import latest_date, open_models, read_model
+from dppspark.app.mondrian import or_today, output_rows, place_of, read_new
+from dppspark.app.progress import Stages
+from dppspark.app.record import save_record
+from dppspark.app.tables import open_table
+
+
+class PredictSummary(BaseModel):
+    """What was predicted, and by the model of which date."""
+
+    run_date: date
+    predictions: str
+    rows: int
+    model_date: date
+    seconds: dict[str, float]
+
+
+def run(spark: SparkSession, config: Config, run_date: date | None) -> PredictSummary:
+    """Predict with the latest model up to the run date, and replace that date's predictions."""
+    run_date, stages = or_today(run_date), Stages()
+    table = open_table(spark, place_of(config, "predictions"), "mondrian_predictions")
+    with stages("read"):
+        models = open_models(spark, place_of(config, "model"))
+        model_date = latest_date(models, run_date)
+        model = read_model(models, model_date)
+        frame = read_new(spark, config)
+    with stages("predict and publish"):
+        rows = output_rows(config.require("mondrian"), frame, "prediction", model.prediction(frame))
+        table.replace_date(rows, run_date)
+        count = table.read([run_date]).count()
+    summary = PredictSummary(
+        run_date=run_date,
+        predictions=table.output.place,
+        rows=count,
+        model_date=model_date,
+        seconds=stages.seconds,
+    )
+    save_record(table, config, run_date, summary)
+    return summary

@@ -1,0 +1,100 @@
+"""Everything that is settled on a sample: encoding, scales, box, lifetime and ridge value."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field, replace
+from typing import NamedTuple
+
+import numpy as np
+from threadpoolctl import threadpool_limits
+
+from dppspark.mondrian.encoding import Encoding, code_columns, scale_axes
+from dppspark.mondrian.groups import Grouping
+from dppspark.mondrian.model import Trial
+from dppspark.mondrian.process import Process
+from dppspark.mondrian.rows import Block
+from dppspark.mondrian.settings import FeatureSettings, Settings
+from dppspark.mondrian.survey import Part, Survey, join_sample
+from dppspark.mondrian.sweep import held_out, longest_lifetime, sweep
+from dppspark.mondrian.table import Schema
+from dppspark.mondrian.warp import learn_warp
+
+
+class Request(NamedTuple):
+    """What is known before the sample is drawn."""
+
+    survey: Survey
+    schema: Schema
+    settings: FeatureSettings | Settings
+
+
+@dataclass(frozen=True)
+class Plan:
+    """What remains is to find the occupied cells and their values."""
+
+    encoding: Encoding
+    process: Process
+    ridge: float = 1.0
+    curve: list[Trial] = field(default_factory=list)
+    grouping: Grouping | None = None
+
+    def at_best_of(self, trials: list[Trial]) -> "Plan":
+        """Return the plan with the lifetime and ridge value of the best of `trials`."""
+        best = min(trials, key=lambda trial: trial.error)
+        return replace(
+            self, process=replace(self.process, lifetime=best.lifetime), ridge=best.ridge
+        )
+
+    def shortened(self) -> "Plan | None":
+        """Return the best plan with a shorter lifetime, if the sweep tried one."""
+        shorter = [trial for trial in self.curve if trial.lifetime < self.process.lifetime]
+        return self.at_best_of(shorter) if shorter else None
+
+
+def make_plan(request: Request, parts: Iterable[Part]) -> Plan:
+    """Make the plan from the parts of the sample."""
+    survey, _, settings = request
+    sample = join_sample(survey.draw, parts)
+    # Threads would reorder sums, and so make the scales depend on the machine's core count.
+    with threadpool_limits(1):
+        encoding = _encoding(request, sample)
+        points = encoding(sample.inputs)
+        lower, upper = _box(encoding, points, survey)
+        if isinstance(settings, FeatureSettings):
+            process = Process(lower, upper, settings.lifetime, settings.n_trees, settings.seed)
+            return Plan(encoding, process)
+        process = Process(lower, upper, 1.0, settings.trees_for(survey.rows), settings.seed)
+        large = survey.rows > settings.sample_rows and settings.method == "kernel"
+        plan = Plan(encoding, process, grouping=Grouping.fit(points) if large else None)
+        return _select(plan, points, sample.labels, settings)
+
+
+def _encoding(request: Request, sample: Block) -> Encoding:
+    survey, schema, settings = request
+    training = slice(held_out(len(sample.labels)), None)
+    encoding = code_columns(schema, sample, training if isinstance(settings, Settings) else None)
+    points = encoding(sample.inputs)
+    if isinstance(settings.scale, str) and settings.scale == "learned":
+        return replace(encoding, warp=learn_warp(points[training], sample.labels[training]))
+    return scale_axes(encoding, settings.scale, points, _box(encoding, points, survey))
+
+
+def _box(encoding: Encoding, points: np.ndarray, survey: Survey) -> np.ndarray:
+    """Return the corners of a box that holds the whole table, not only its sample."""
+    points = np.vstack([points, encoding(survey.extremes[:, :-1])])
+    return np.array([points.min(axis=0), points.max(axis=0)])
+
+
+def _select(plan: Plan, points: np.ndarray, labels: np.ndarray, settings: Settings) -> Plan:
+    if settings.lifetime != "auto":
+        lifetime = settings.lifetime
+    else:
+        lifetime = settings.max_lifetime or longest_lifetime(
+            plan.process, points, settings.max_cells
+        )
+    plan = replace(plan, process=replace(plan.process, lifetime=float(lifetime)))
+    if settings.ridge != "auto":
+        plan = replace(plan, ridge=float(settings.ridge))
+    if "auto" not in (settings.lifetime, settings.ridge) or not held_out(len(labels)):
+        return plan
+    curve = sweep(plan.process, points, labels, settings)
+    return replace(plan, curve=curve).at_best_of(curve)

@@ -1,0 +1,248 @@
+"""The Mondrian process (Roy and Teh 2009), grown only where there are rows.
+
+A box with sides w waits Exp(sum w), is cut on a side chosen in proportion to w at a uniform
+position, and its two halves go on until the lifetime. Each node's draws are a hash of (seed, tree,
+path), so any batch of rows, on any machine, meets the same cuts, and no tree is ever stored. A cell
+is known by a 64-bit key: its tree's number, then a hash of its path.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from dppspark.compiled import compiled, step
+from dppspark.hashing import child_key, scramble, unit_interval
+
+MAX_TREES = 2**20
+TREE_SHIFT = np.uint64(44)
+
+# The smaller half of a node is grown first, so at most log2(rows) halves wait.
+_MAX_WAITING = 34
+_WAIT, _PLACE, _BELOW, _ABOVE, _OUTSIDE = range(5)
+
+
+class Leaves(NamedTuple):
+    """The occupied cells of one tree, in depth-first order.
+
+    Attributes:
+        of_row: (rows,) The leaf that holds each row.
+        keys: (leaves,) The key of each leaf's cell.
+        parted: (leaves,) When each leaf was cut off from the one before it.
+    """
+
+    of_row: np.ndarray
+    keys: np.ndarray
+    parted: np.ndarray
+
+
+@dataclass(frozen=True)
+class Process:
+    """`n_trees` independent Mondrian partitions of all space, anchored on a box."""
+
+    lower: np.ndarray
+    upper: np.ndarray
+    lifetime: float
+    n_trees: int
+    seed: int
+
+    @property
+    def size(self) -> float:
+        """The sum of the box's sides, which is the rate of its first cut."""
+        return float(np.sum(self.upper - self.lower))
+
+    def grow(self, points: np.ndarray) -> Iterator[Leaves]:
+        """Yield, tree by tree, the cells that hold `points` (rows, dimensions)."""
+        axes = np.ascontiguousarray(points.T, dtype=np.float64)
+        outside = np.flatnonzero(((points < self.lower) | (points > self.upper)).any(axis=1))
+        box = np.array([self.lower, self.upper], dtype=np.float64)
+        seed = np.uint64(self.seed % 2**64)
+        for tree in range(self.n_trees):
+            yield Leaves(*_grow_tree(axes, outside, box, float(self.lifetime), seed, tree))
+
+
+@compiled
+def _grow_tree(
+    axes: np.ndarray,
+    outside: np.ndarray,
+    box: np.ndarray,
+    lifetime: float,
+    seed: np.uint64,
+    tree: int,
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Return the fields of `Leaves` for the points whose coordinates are the rows of `axes`.
+
+    With c the nearest point in the box, |x - x'| = |c - c'| + |(x - c) - (x' - c')|. So a point's
+    cell is that of c, split further by independent cuts of what overflows the box.
+    """
+    rows = axes.shape[1]
+    root = child_key(seed, tree)
+    of_row = np.empty(rows, np.uint32)
+    keys = np.empty(rows + len(outside), np.uint64)
+    parted = np.empty(len(keys))
+    leaves = _cut_box(axes, box, lifetime, root, of_row, keys, parted)
+    for row in outside:
+        mark = _cut_overflow(axes, row, box, lifetime, child_key(root, _OUTSIDE))
+        if mark != 0:
+            keys[leaves], parted[leaves] = scramble(keys[of_row[row]] ^ mark), 0.0
+            of_row[row] = leaves
+            leaves += 1
+    for leaf in range(leaves):
+        keys[leaf] = np.uint64(tree) << TREE_SHIFT | keys[leaf] >> (np.uint64(64) - TREE_SHIFT)
+    return of_row, keys[:leaves].copy(), parted[:leaves].copy()
+
+
+@step
+def _cut_box(
+    axes: np.ndarray,
+    box: np.ndarray,
+    lifetime: float,
+    root: np.uint64,
+    of_row: np.ndarray,
+    keys: np.ndarray,
+    parted: np.ndarray,
+) -> int:
+    """Fill `of_row`, `keys` and `parted`, and return the number of leaves.
+
+    Each node draws its cut once and sorts its rows to either side, so a row costs one comparison
+    a level. A node's rows are `order[start:stop]`, in either half of a double buffer.
+    """
+    dimensions, rows = axes.shape
+    order = np.empty(2 * rows, np.uint32)
+    for row in range(rows):
+        order[row] = row
+    boxes = np.empty((_MAX_WAITING, 2, dimensions))
+    spans = np.empty((_MAX_WAITING, 2), np.int64)
+    births = np.empty(_MAX_WAITING)
+    paths = np.empty(_MAX_WAITING, np.uint64)
+    for side in range(2):
+        for axis in range(dimensions):
+            boxes[0, side, axis] = box[side, axis]
+    spans[0, 0], spans[0, 1], births[0], paths[0] = 0, rows, 0.0, root
+
+    top, leaves = 0 if rows else -1, 0
+    while top >= 0:
+        start, stop, time, key = spans[top, 0], spans[top, 1], births[top], paths[top]
+        parted[leaves] = time
+        while True:
+            size = _size(boxes, top)
+            time += _wait(key, size)
+            if time > lifetime:
+                break
+            axis, cut = _place_cut(boxes, top, size * unit_interval(child_key(key, _PLACE)))
+            if not boxes[top, 0, axis] < cut < boxes[top, 1, axis]:
+                # The side is too short for floating point to cut.
+                boxes[top, 1, axis] = boxes[top, 0, axis]
+                continue
+            moved = start + rows if start < rows else start - rows
+            middle = _sort_rows(axes, axis, cut, order, start, stop, moved)
+            start, stop = moved, moved + stop - start
+            below, above = middle - start, stop - middle
+            go_above = below == 0 or 0 < above < below
+            if below and above:
+                _copy_box(boxes, top)
+                boxes[top, int(go_above), axis] = cut
+                spans[top, 0], spans[top, 1] = (start, middle) if go_above else (middle, stop)
+                births[top], paths[top] = time, child_key(key, _ABOVE - go_above)
+                top += 1
+            boxes[top, 1 - go_above, axis] = cut
+            start, stop = (middle, stop) if go_above else (start, middle)
+            key = child_key(key, _BELOW + go_above)
+        for position in range(np.uint64(start), np.uint64(stop)):
+            of_row[order[position]] = leaves
+        keys[leaves] = key
+        leaves += 1
+        top -= 1
+    return leaves
+
+
+@step
+def _wait(key: np.uint64, size: float) -> float:
+    """Draw Exp(size), which is infinite for a box of no size."""
+    return -np.log(unit_interval(child_key(key, _WAIT))) / size
+
+
+@step
+def _size(boxes: np.ndarray, top: int) -> float:
+    size = 0.0
+    for axis in range(boxes.shape[2]):
+        size += boxes[top, 1, axis] - boxes[top, 0, axis]
+    return size
+
+
+@step
+def _place_cut(boxes: np.ndarray, top: int, distance: float) -> tuple[int, float]:
+    """Return the axis and coordinate `distance` along the box's sides, laid end to end."""
+    chosen, offset = 0, distance
+    for axis in range(boxes.shape[2] - 1):
+        distance -= boxes[top, 1, axis] - boxes[top, 0, axis]
+        chosen += distance > 0
+        offset = distance if distance > 0 else offset
+    return chosen, boxes[top, 0, chosen] + offset
+
+
+@step
+def _copy_box(boxes: np.ndarray, top: int) -> None:
+    for axis in range(boxes.shape[2]):
+        boxes[top + 1, 0, axis] = boxes[top, 0, axis]
+        boxes[top + 1, 1, axis] = boxes[top, 1, axis]
+
+
+@step
+def _sort_rows(
+    axes: np.ndarray, axis: int, cut: float, order: np.ndarray, start: int, stop: int, moved: int
+) -> int:
+    """Move `order[start:stop]` to `moved`, rows above the cut last, and return where those begin.
+
+    Each row is written to both ends, so there is no branch to mispredict. Unsigned positions
+    spare Numba's test for negative indices.
+    """
+    low, high = np.uint64(moved), np.uint64(moved + stop - start - 1)
+    for position in range(np.uint64(start), np.uint64(stop)):
+        row = order[position]
+        above = np.uint64(axes[np.uint64(axis), row] > cut)
+        order[low] = row
+        order[high] = row
+        low += np.uint64(1) - above
+        high -= above
+    return np.int64(low)
+
+
+@step
+def _cut_overflow(
+    axes: np.ndarray, row: int, box: np.ndarray, lifetime: float, key: np.uint64
+) -> np.uint64:
+    """Hash the last cuts that lie between the box and a point. With no such cut, return 0."""
+    mark = np.uint64(0)
+    for axis in range(len(axes)):
+        under, over = box[0, axis] - axes[axis, row], axes[axis, row] - box[1, axis]
+        if max(under, over) > 0:
+            mark ^= _last_cut(max(under, over), lifetime, child_key(key, 2 * axis + (over > 0)))
+    return mark
+
+
+@step
+def _last_cut(distance: float, lifetime: float, key: np.uint64) -> np.uint64:
+    """Return the key of the last cut before `distance` along a ray, or 0 if there is none.
+
+    The ray is a chain of one-dimensional Mondrians on [0, 1], [1, 2], [2, 4] and so on.
+    """
+    link, end = 0, 1.0
+    while end < distance:
+        link, end = link + 1, 2 * end
+    last = np.uint64(0)
+    while link >= 0 and not last:
+        low, high, node = end / 2 if link else 0.0, end, child_key(key, link)
+        time = _wait(node, high - low)
+        while time <= lifetime:
+            cut = low + (high - low) * unit_interval(child_key(node, _PLACE))
+            if not low < cut < high:
+                break
+            if distance > cut:
+                low, last, node = cut, node, child_key(node, _ABOVE)
+            else:
+                high, node = cut, child_key(node, _BELOW)
+            time += _wait(node, high - low)
+        link, end = link - 1, end / 2
+    return last

@@ -1,0 +1,172 @@
+"""The `pyspark.ml` estimators and their models."""
+
+from abc import abstractmethod
+from typing import TYPE_CHECKING, Any, Self
+
+import pandas as pd
+from pyspark import Broadcast
+from pyspark.ml import Estimator, Model
+from pyspark.ml.util import DefaultParamsReadable, DefaultParamsWritable, MLReadable, MLWritable
+from pyspark.sql import Column, DataFrame
+
+from dppspark.errors import InputError
+from dppspark.mondrian import model as arrays
+from dppspark.mondrian import storage
+from dppspark.mondrian.fit import warn_unless_converged
+from dppspark.spark.mondrian.fit import fit_feature_map, fit_regression
+from dppspark.spark.mondrian.inputs import Inputs
+from dppspark.spark.mondrian.params import FeatureParams, RegressionParams, SharedParams
+from dppspark.spark.mondrian.persistence import ModelReader, ModelWriter
+from dppspark.spark.mondrian.transform import indices_column, prediction_column, with_vectors
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+
+class _Fitted(Model, SharedParams, MLReadable, MLWritable):
+    """What both models do: hold the array code's result, broadcast it, save it and load it."""
+
+    def __init__(self, fitted: Any = None) -> None:
+        super().__init__()
+        self.fitted = fitted
+        # Copies share this, so `Pipeline` and `CrossValidator` broadcast a model only once.
+        self._broadcasts: dict[str, Broadcast] = {}
+
+    def write(self) -> ModelWriter:
+        return ModelWriter(self)
+
+    @classmethod
+    def read(cls) -> ModelReader:
+        return ModelReader(cls)
+
+    def to_bytes(self) -> bytes:
+        """Return the model in the format that the scikit-learn regressor's `load` reads."""
+        return storage.to_bytes(self.fitted)
+
+    @abstractmethod
+    def read_bytes(self, data: bytes, place: str) -> Self:
+        """Become the model that `to_bytes` gave. `place` names it in errors."""
+
+    def _prepare(self, frame: DataFrame, features: arrays.FeatureMap) -> tuple[Inputs, Broadcast]:
+        inputs = self._inputs(frame)
+        inputs.check_like(features.encoding.schema)
+        context = frame.sparkSession.sparkContext
+        if context.applicationId not in self._broadcasts:
+            self._broadcasts[context.applicationId] = context.broadcast(self.fitted)
+        return inputs, self._broadcasts[context.applicationId]
+
+
+class MondrianFeaturesModel(_Fitted, FeatureParams):
+    """Adds `outputCol`, a sparse vector with an entry of 1 / sqrt(numTrees) for each tree."""
+
+    fitted: arrays.FeatureMap
+
+    @property
+    def numFeatures(self) -> int:
+        """The size of the vectors."""
+        return self.fitted.cells.n_columns
+
+    def indices(self, frame: DataFrame) -> Column:
+        """Return just the positions of each row's entries, as array<int>."""
+        inputs, sent = self._prepare(frame, self.fitted)
+        return indices_column(frame, inputs, self.fitted.encoding.columns, sent)
+
+    def read_bytes(self, data: bytes, place: str) -> Self:
+        self.fitted, self._broadcasts = storage.features_from_bytes(data, place), {}
+        return self
+
+    def _transform(self, dataset: DataFrame) -> DataFrame:
+        name = vacant(dataset, self.getOutputCol())
+        return with_vectors(dataset, *self._prepare(dataset, self.fitted), name)
+
+
+class MondrianRegressionModel(_Fitted, RegressionParams):
+    """Adds `predictionCol`. `fitted` is the model itself, which also predicts on arrays."""
+
+    fitted: arrays.Model
+
+    @property
+    def bestLifetime(self) -> float:
+        """The lifetime that was chosen, or given."""
+        return self.fitted.features.process.lifetime
+
+    @property
+    def bestRidge(self) -> float:
+        """The ridge value that was chosen, or given."""
+        return self.fitted.ridge
+
+    @property
+    def converged(self) -> bool:
+        """Whether the solver met `tol` within `maxIter` iterations."""
+        return self.fitted.converged
+
+    @property
+    def curve(self) -> pd.DataFrame:
+        """The validation curve: the lifetime, ridge, cells and error of each trial."""
+        return self.fitted.curve_frame()
+
+    def plotCurve(self) -> "Figure":
+        """Return a Matplotlib figure of the validation error against the lifetime."""
+        return self.fitted.plot_curve()
+
+    def prediction(self, frame: DataFrame) -> Column:
+        """Return each row's prediction, as a column for `frame.select`."""
+        inputs, sent = self._prepare(frame, self.fitted.features)
+        return prediction_column(frame, inputs, self.fitted.features.encoding.columns, sent)
+
+    def read_bytes(self, data: bytes, place: str) -> Self:
+        self.fitted, self._broadcasts = storage.model_from_bytes(data, place), {}
+        return self
+
+    def _transform(self, dataset: DataFrame) -> DataFrame:
+        name = vacant(dataset, self.getPredictionCol())
+        return dataset.withColumn(name, self.prediction(dataset))
+
+
+class MondrianFeatures(Estimator, FeatureParams, DefaultParamsReadable, DefaultParamsWritable):
+    """`dppspark.MondrianFeatures` on a DataFrame: the same rows and seed give the same features.
+
+    Takes `featuresCol` or `inputCols`, `outputCol`, `numTrees`, `lifetime`, `scale`, `seed`,
+    `sampleRows` and `maxCells`.
+    """
+
+    def __init__(self, **params: Any) -> None:
+        super().__init__()
+        self.setParams(**params)
+
+    def _fit(self, dataset: DataFrame) -> MondrianFeaturesModel:
+        fitted = fit_feature_map(dataset, self._inputs(dataset), self._settings())
+        return self._copyValues(MondrianFeaturesModel(fitted)._resetUid(self.uid))
+
+
+class MondrianRegressor(Estimator, RegressionParams, DefaultParamsReadable, DefaultParamsWritable):
+    """`dppspark.MondrianRegressor` on a DataFrame. Rows with a null or NaN label are left out.
+
+    Takes `featuresCol` or `inputCols`, `labelCol`, `predictionCol`, `numTrees`, `lifetime`,
+    `ridge`, `scale`, `method`, `maxLifetime`, `seed`, `sampleRows`, `maxCells`, `tol`, `maxIter`
+    and `singleTaskRows`.
+    """
+
+    def __init__(self, **params: Any) -> None:
+        super().__init__()
+        self.setParams(**params)
+
+    def _fit(self, dataset: DataFrame) -> MondrianRegressionModel:
+        fitted = fit_regression(
+            dataset,
+            self._inputs(dataset),
+            self.getLabelCol(),
+            self._settings(),
+            self.getOrDefault(self.singleTaskRows),
+        )
+        warn_unless_converged(fitted)
+        return self._copyValues(MondrianRegressionModel(fitted)._resetUid(self.uid))
+
+
+def vacant(frame: DataFrame, name: str) -> str:
+    """Return `name`, unless adding such a column would replace one of `frame`'s."""
+    if name.casefold() in (column.casefold() for column in frame.columns):
+        raise InputError(
+            f"The table already has a column {name!r}. Drop it, or rename one of them."
+        )
+    return name

@@ -1,0 +1,52 @@
+"""Fitting on a DataFrame, with the array code's own steps."""
+
+from collections.abc import Iterable
+
+import numpy as np
+from pyspark.sql import DataFrame
+from pyspark.sql import functions as F
+
+from dppspark.mondrian.fit import fit_features, fit_model, survey_rows
+from dppspark.mondrian.model import FeatureMap, Model
+from dppspark.mondrian.rows import Block, LocalRows
+from dppspark.mondrian.settings import FeatureSettings, Settings
+from dppspark.mondrian.survey import Survey
+from dppspark.mondrian.table import Schema
+from dppspark.spark.columns import require_columns
+from dppspark.spark.mondrian.inputs import Inputs, as_double
+from dppspark.spark.mondrian.rows import read_rows
+
+SINGLE_TASK_ROWS = 400_000
+# That many rows fit in one task at this size: 100 trees, or an input for each four trees fewer.
+_USUAL_TREES, _TREES_PER_INPUT = 100, 4
+
+
+def fit_feature_map(frame: DataFrame, inputs: Inputs, settings: FeatureSettings) -> FeatureMap:
+    """Find the cells that a frame's rows occupy."""
+    with read_rows(frame, inputs, F.lit(0.0)) as rows:
+        survey = survey_rows(rows, settings)
+        schema = inputs.described(survey.columns)
+        return fit_features(rows.balanced(survey.rows), survey, schema, settings)
+
+
+def fit_regression(
+    frame: DataFrame, inputs: Inputs, label: str, settings: Settings, single_task_rows: int
+) -> Model:
+    """Fit the rows that have a label.
+
+    Each solver iteration is a Spark job, which costs more than a small table's arithmetic. So up
+    to `single_task_rows` rows are fitted by one executor, in one job.
+    """
+    require_columns(frame, [label], "Mondrian label")
+    labels = as_double(frame, label)
+    with read_rows(frame.where(labels.isNotNull() & ~F.isnan(labels)), inputs, labels) as rows:
+        survey = survey_rows(rows, settings)
+        schema = inputs.described(survey.columns)
+        row_size = max(settings.trees_for(survey.rows), _TREES_PER_INPUT * survey.columns)
+        if survey.rows * max(row_size / _USUAL_TREES, 1) <= single_task_rows:
+            return rows.together(_fit_here, (survey, schema, settings))
+        return fit_model(rows.balanced(survey.rows), survey, schema, settings)
+
+
+def _fit_here(shared: tuple[Survey, Schema, Settings], blocks: Iterable[Block]) -> Model:
+    return fit_model(LocalRows.of(*map(np.concatenate, zip(*blocks, strict=True))), *shared)

@@ -1,0 +1,116 @@
+"""A DataFrame's input columns, as the matrices that the array code reads."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from pyspark.ml.functions import vector_to_array
+from pyspark.ml.linalg import VectorUDT
+from pyspark.sql import Column, DataFrame
+from pyspark.sql import functions as F
+from pyspark.sql import types as T
+
+from dppspark.errors import InputError
+from dppspark.mondrian.survey import uneven_rows
+from dppspark.mondrian.table import MAX_COLUMNS, Schema
+from dppspark.spark.columns import named, require_columns, type_of
+
+_SECONDS_A_DAY = 86_400
+
+
+@dataclass(frozen=True)
+class Inputs:
+    """Where a frame's inputs are: in one `vector` column, or in the columns of a `schema`."""
+
+    vector: str | None
+    schema: Schema | None
+
+    @classmethod
+    def find(cls, frame: DataFrame, vector: str, names: list[str] | None) -> "Inputs":
+        """Use the columns `names` if there are any, or else the column `vector`."""
+        require_columns(frame, names or [vector], "Mondrian inputs")
+        if not names:
+            return cls(vector, None)
+        text = [isinstance(type_of(frame, name), T.StringType) for name in names]
+        return cls(None, Schema(list(names), text))
+
+    def described(self, width: int) -> Schema:
+        """Return the schema, now that the rows are known to have `width` inputs."""
+        return self.schema or Schema.numbered(width, str(self.vector))
+
+    def check_like(self, trained: Schema) -> None:
+        """Refuse columns that are not of the kinds a model was fitted on."""
+        found = self.described(len(trained.names))
+        if len(found.names) != len(trained.names):
+            raise _other_width(len(found.names), len(trained.names))
+        for name, text, was_text in zip(found.names, found.text, trained.text, strict=True):
+            if text != was_text:
+                now, then = ("text", "numbers") if text else ("numbers", "text")
+                raise InputError(
+                    f"Column {name!r} holds {now}, but held {then} when the model was fitted. "
+                    "Cast it, or fit again."
+                )
+
+    def columns(self, frame: DataFrame) -> list[Column]:
+        """Return what Python is to be sent: doubles, text, or one array of doubles."""
+        if self.schema is None:
+            return [_as_array(frame, str(self.vector)).alias("input_0")]
+        columns = zip(self.schema.names, self.schema.text, strict=True)
+        return [
+            (named(name) if text else as_double(frame, name)).alias(f"input_{place}")
+            for place, (name, text) in enumerate(columns)
+        ]
+
+    def matrix(self, table: pa.Table, width: int | None = None) -> np.ndarray:
+        """Turn rows of `columns` into (rows, inputs) numbers. Vectors must be `width` long."""
+        if self.schema is not None:
+            return self.schema.matrix(table.to_pandas())
+        vectors = table.column(0)
+        if vectors.null_count:
+            raise InputError(f"Column {self.vector!r} has a null vector. Fill or drop such rows.")
+        shortest, longest = pc.min_max(pc.list_value_length(vectors)).as_py().values()
+        if shortest != longest:
+            raise uneven_rows(shortest, longest)
+        if not 0 < longest <= MAX_COLUMNS:
+            raise InputError(
+                f"Column {self.vector!r} has vectors that are empty, or longer than the limit of "
+                f"{MAX_COLUMNS:,}. Keep the useful inputs, or reduce them with PCA."
+            )
+        if width not in (None, longest):
+            raise _other_width(longest, width)
+        return pc.list_flatten(vectors).cast(pa.float64()).to_numpy().reshape(-1, longest)
+
+
+def as_double(frame: DataFrame, name: str) -> Column:
+    """Return a column of numbers, booleans or times as doubles. Times are seconds since 1970."""
+    column, kind = named(name), type_of(frame, name)
+    if isinstance(kind, T.DateType):
+        return F.unix_date(column).cast("double") * _SECONDS_A_DAY
+    if isinstance(kind, T.TimestampNTZType):
+        return F.concat(column.cast("string"), F.lit("Z")).cast("timestamp").cast("double")
+    if isinstance(kind, T.NumericType | T.BooleanType | T.TimestampType | T.NullType):
+        return column.cast("double")
+    raise InputError(
+        f"Column {name!r} is of type {kind.simpleString()}, where a number, boolean or time is "
+        "needed. Cast it, or leave it out."
+    )
+
+
+def _as_array(frame: DataFrame, name: str) -> Column:
+    kind = type_of(frame, name)
+    if isinstance(kind, VectorUDT):
+        values = F.when(named(name).isNotNull(), vector_to_array(named(name)))
+    elif isinstance(kind, T.ArrayType) and isinstance(kind.elementType, T.NumericType):
+        values = named(name).cast("array<double>")
+    else:
+        raise InputError(
+            f"Column {name!r} is of type {kind.simpleString()}, where a vector or an array of "
+            "numbers is needed. To use plain columns, set inputCols."
+        )
+    # A vector that is far too long is refused without being sent whole.
+    return F.slice(values, 1, MAX_COLUMNS + 1)
+
+
+def _other_width(found: int, trained: int | None) -> InputError:
+    return InputError(f"The rows have {found} inputs, but the model was fitted on {trained}.")

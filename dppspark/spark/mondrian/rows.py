@@ -1,0 +1,135 @@
+"""Blocks of rows on a cluster. Lineage rebuilds any that a lost executor held."""
+
+import pickle
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import ExitStack, contextmanager
+from functools import partial
+from itertools import chain
+from typing import Any, TypeVar
+
+import pyarrow as pa
+from pyspark import RDD, Broadcast, StorageLevel
+from pyspark.sql import Column, DataFrame
+
+from dppspark.errors import InputError
+from dppspark.mondrian.rows import BLOCK_ROWS, Block
+from dppspark.spark.mondrian.inputs import Inputs
+
+T = TypeVar("T")
+
+# Each task returns a number per cell on each pass, so tasks should be few and long.
+_TASK_ROWS = 2_000_000
+# Each level of a tree reduction merges about this many results.
+_FAN_IN = 8
+
+
+class SparkRows:
+    """`Rows` in an RDD. A worker's `InputError` travels as a value, and the driver raises it."""
+
+    def __init__(self, blocks: RDD, cleanup: ExitStack) -> None:
+        self._blocks, self._cleanup = blocks, cleanup
+
+    def map(self, function: Callable[[Any, Any], Any], shared: Any, keep: bool) -> "SparkRows":
+        sent = self._cleanup.enter_context(self._broadcast(shared))
+        mapped = SparkRows(
+            self._blocks.map(lambda block: function(sent.value, block)), self._cleanup
+        )
+        return mapped.kept() if keep else mapped
+
+    def reduce(
+        self, function: Callable[[Any, Iterable[Any]], T], shared: Any, merge: Callable[[T, T], T]
+    ) -> T:
+        depth = 1
+        while _FAN_IN**depth < self._blocks.getNumPartitions():
+            depth += 1
+        with self._broadcast(shared) as sent:
+            summaries = self._blocks.mapPartitions(partial(_summarise, function, sent))
+            merged = summaries.treeAggregate(None, *[partial(_merge, merge)] * 2, depth)
+        return _unwrap(merged)
+
+    def together(self, function: Callable[[Any, Iterable[Any]], T], shared: Any) -> T:
+        # Kept blocks are only fetched. Others are first computed in parallel, then shuffled.
+        one = self._blocks.coalesce(1, shuffle=not self._blocks.is_cached)
+        with self._broadcast(shared) as sent:
+            return _unwrap(one.mapPartitions(partial(_summarise, function, sent)).collect()[0])
+
+    def kept(self) -> "SparkRows":
+        """Cache the blocks, on disk where memory runs out, until the fit ends."""
+        self._cleanup.callback(self._blocks.persist(StorageLevel.MEMORY_AND_DISK).unpersist)
+        return self
+
+    def balanced(self, rows: int) -> "SparkRows":
+        """Return these `rows` rows in at least one partition a core, and few more."""
+        wanted = max(self._blocks.context.defaultParallelism, rows // _TASK_ROWS)
+        if self._blocks.getNumPartitions() >= wanted:
+            return SparkRows(self._blocks.coalesce(wanted), self._cleanup)
+        # Blocks go round in turn. Spark's own repartition would move them ten at a time.
+        numbered = self._blocks.mapPartitionsWithIndex(lambda part, blocks: enumerate(blocks, part))
+        return SparkRows(numbered.partitionBy(wanted, int).values(), self._cleanup)
+
+    @contextmanager
+    def _broadcast(self, value: Any) -> Iterator[Broadcast]:
+        sent = self._blocks.context.broadcast(value)
+        try:
+            yield sent
+        finally:
+            sent.destroy()
+
+
+@contextmanager
+def read_rows(frame: DataFrame, inputs: Inputs, label: Column) -> Iterator[SparkRows]:
+    """Yield a frame's inputs and labels as cached blocks, and free all that the fit cached."""
+    chosen = frame.select(*inputs.columns(frame), label.alias("label"))
+    packed = chosen.mapInArrow(partial(_pack, inputs), "block binary")
+    with ExitStack() as cleanup:
+        yield SparkRows(packed.rdd.map(lambda row: _unwrap(pickle.loads(row[0]))), cleanup).kept()
+
+
+def regroup(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.Table]:
+    """Join Arrow's small batches into blocks, so that each cut is drawn once for many rows."""
+    waiting: list[pa.RecordBatch] = []
+    rows = size = 0
+    for batch in filter(len, batches):
+        waiting.append(batch)
+        rows, size = rows + len(batch), size + batch.nbytes
+        if rows + len(batch) > BLOCK_ROWS or size > 2**25:
+            yield pa.Table.from_batches(waiting)
+            waiting, rows, size = [], 0, 0
+    if waiting:
+        yield pa.Table.from_batches(waiting)
+
+
+def _pack(inputs: Inputs, batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+    for table in regroup(batches):
+        block = Block(inputs.matrix(table.drop_columns("label")), table["label"].to_numpy())
+        yield pa.record_batch([pa.array([pickle.dumps(block)], pa.binary())], ["block"])
+
+
+def _summarise(
+    function: Callable[[Any, Iterable[Any]], T], sent: Broadcast, blocks: Iterable[Any]
+) -> Iterator[T | InputError]:
+    blocks = iter(blocks)
+    try:
+        for first in blocks:  # runs once, or never for an empty partition
+            yield function(sent.value, chain([first], blocks))
+    except InputError as error:
+        yield error
+
+
+def _merge(merge: Callable[[Any, Any], Any], first: Any, second: Any) -> Any:
+    if second is None or isinstance(first, InputError):
+        return first
+    if first is None or isinstance(second, InputError):
+        return second
+    try:
+        return merge(first, second)
+    except InputError as error:
+        return error
+
+
+def _unwrap(result: Any) -> Any:
+    if isinstance(result, InputError):
+        raise result
+    if result is None:
+        raise InputError("There are no rows to fit. Check the table, its filter and its labels.")
+    return result
