@@ -4,12 +4,12 @@
 and the unit vectors `u` say how a kernel mixture's components share each item.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from dppspark.compiled import compiled, leaf, step
-from dppspark.dpp.arrays import Array
+from dppspark.dpp.arrays import Array, plain
 
 # An item has no direction of its own left once this share of its squared length remains.
 EXHAUSTED = 1e-9
@@ -35,8 +35,11 @@ class Features(NamedTuple):
         return cls(dense, *_NO_SPARSE, norms)
 
     @classmethod
-    def from_sparse(cls, offsets: Array, columns: Array, values: Array) -> "Features":
-        """Wrap CSR arrays of types int64, int32 and float32."""
+    def from_csr(cls, matrix: Any) -> "Features":
+        """Wrap a SciPy CSR matrix, after sorting its columns and summing repeats in place."""
+        matrix.sum_duplicates()
+        offsets, columns = plain(matrix.indptr, np.int64), plain(matrix.indices, np.int32)
+        values = plain(matrix.data, np.float32)
         rows = np.repeat(np.arange(len(offsets) - 1), np.diff(offsets))
         norms = np.sqrt(np.bincount(rows, values.astype(np.float64) ** 2, len(offsets) - 1))
         inverse = np.divide(1.0, norms, out=np.zeros(len(norms)), where=norms > 0)

@@ -120,10 +120,7 @@ def _catalogue(matrix: ArrayLike | sparse.sparray, rows: Array) -> Features:
         few = len(rows) < len(matrix)  # then most of the catalogue need not be read
         catalogue = Features.from_dense(matrix, rows[rows >= 0] if few else None)
     else:
-        csr = sparse.csr_array(matrix, dtype=np.float32, copy=True)
-        csr.sum_duplicates()
-        offsets, columns = plain(csr.indptr, np.int64), plain(csr.indices, np.int32)
-        catalogue, few = Features.from_sparse(offsets, columns, csr.data), False
+        catalogue, few = Features.from_csr(sparse.csr_array(matrix, copy=True)), False
     if few or np.isnan(catalogue.inverse_norms.sum()):
         used = rows[rows >= 0]
         if len(broken := used[np.isnan(catalogue.inverse_norms[used])]):

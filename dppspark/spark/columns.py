@@ -25,3 +25,9 @@ def require_columns(frame: DataFrame, names: Iterable[str], table: str) -> None:
 def type_of(frame: DataFrame, name: str) -> DataType:
     """Return the type of the column called `name`."""
     return frame.select(named(name)).schema[0].dataType
+
+
+def refusal(*parts: str | Column) -> Column:
+    """Return a column that fails the query, with an input error made of `parts`, when evaluated."""
+    text = [F.lit(part) if isinstance(part, str) else part.cast("string") for part in parts]
+    return F.raise_error(F.concat_ws("", F.lit("InputError: "), *text))

@@ -1,0 +1,1 @@
+"""Slates from a DataFrame of candidates."""

@@ -1,0 +1,97 @@
+"""Slates as a column function, for a table that already has one row for each user."""
+
+from collections.abc import Callable, Sequence
+
+import pandas as pd
+import pyarrow as pa
+from pyspark.sql import Column, DataFrame
+from pyspark.sql import functions as F
+from pyspark.sql.types import ArrayType
+
+from dppspark.dpp.arrays import simplex
+from dppspark.dpp.settings import Settings
+from dppspark.dpp.slates import choose_slates
+from dppspark.errors import InputError
+from dppspark.spark.arrow import collect_arrow
+from dppspark.spark.columns import named, require_columns, type_of
+from dppspark.spark.slates.arrays import as_lists, lengths
+from dppspark.spark.slates.batches import Decoder
+from dppspark.spark.slates.catalogue import Catalogue
+from dppspark.spark.slates.delivery import broadcast_limit, share
+from dppspark.spark.slates.grouping import score_names
+from dppspark.spark.slates.items import item_table
+from dppspark.spark.slates.rules import Columns, Rules
+from dppspark.spark.slates.users import user_key
+
+
+def slate_udf(
+    items: DataFrame,
+    k: int = 10,
+    weights: Sequence[float] | None = None,
+    blend: str = Settings.blend,
+    mode: str = Settings.mode,
+    diversity: float | None = None,
+    seed: int = 0,
+    window: int | None = None,
+    item_col: str = "item_id",
+    features_col: str = "features",
+) -> Callable[..., Column]:
+    """Return a function of the columns (user, item ids, scores, ...) that gives a slate's item ids.
+
+    The ids and scores are parallel arrays. The slates are those of `diversify`.
+
+        slate = slate_udf(items, k=10)
+        users.select("user_id", slate("user_id", "item_ids", "scores").alias("slate"))
+    """
+    settings = Settings(k, blend, mode, diversity, seed, window)
+    require_columns(items, [item_col], "items")
+    id_type = type_of(items, item_col)
+    table = item_table(items, Columns(item=item_col, features=features_col), Rules(), id_type)
+    if table.size > broadcast_limit(items):
+        raise InputError(f"items: {table.size:,} bytes are too many to broadcast. Use diversify().")
+    catalogue = share(items, Catalogue.from_arrow(collect_arrow(table.frame)))
+
+    def choose(keys: pd.Series, ids: pd.Series, *scores: pd.Series) -> pd.Series:
+        return _slates(catalogue(), settings, weights, keys, ids, scores)
+
+    function = F.pandas_udf(choose, ArrayType(id_type))  # type: ignore[call-overload]
+
+    def slate(user: Column | str, item_ids: Column | str, *scores: Column | str) -> Column:
+        simplex(weights, len(scores) or 1)
+        key, ids, *values = (
+            named(c) if isinstance(c, str) else c for c in (user, item_ids, *scores)
+        )
+        if not values:
+            raise InputError("Give the user, the item ids and at least one array of scores.")
+        # In pandas one null would turn every whole-number id into a float, so nulls go here.
+        present = F.array_compact(ids)
+
+        def beside_present(score: Column) -> Column:
+            beside = F.filter(score, lambda _, i: F.get(ids, i).isNotNull())
+            return F.when(F.size(present) == F.size(ids), score).otherwise(beside)
+
+        return function(user_key(key, seed), present, *map(beside_present, values))
+
+    return slate
+
+
+def _slates(
+    catalogue: Catalogue,
+    settings: Settings,
+    weights: Sequence[float] | None,
+    keys: pd.Series,
+    ids: pd.Series,
+    scores: Sequence[pd.Series],
+) -> pd.Series:
+    try:
+        columns = {"key": pa.array(keys), "item_id": pa.array(ids, pa.list_(catalogue.ids.type))}
+    except pa.ArrowException as error:
+        raise InputError(f"Item ids must be {catalogue.ids.type}, as in items: {error}") from None
+    for name, values in zip(score_names(len(scores)), scores, strict=True):
+        columns[name] = pa.array(values, pa.list_(pa.float64()))
+        if (lengths(columns[name]) != lengths(columns["item_id"])).any():
+            raise InputError("Each array of scores must be as long as its array of item ids.")
+    decoder = Decoder(len(scores), settings.k, 0.0, settings.max_candidates)
+    batch = decoder.decode(pa.RecordBatch.from_pydict(columns), catalogue).batch
+    rows = choose_slates(batch, settings, simplex(weights, len(scores))).rows
+    return as_lists((rows >= 0).sum(axis=1), catalogue.ids.take(rows[rows >= 0])).to_pandas()

@@ -1,0 +1,98 @@
+"""The items table, in the form that workers read: id, features, eligibility and cap values."""
+
+from typing import NamedTuple
+
+from pyspark.sql import Column, DataFrame
+from pyspark.sql import functions as F
+from pyspark.sql.types import ArrayType, DataType, NumericType, StructType, UserDefinedType
+
+from dppspark.errors import InputError
+from dppspark.spark.columns import named, require_columns, type_of
+from dppspark.spark.ids import match_ids
+from dppspark.spark.slates.rules import Columns, Rules
+
+
+class ItemTable(NamedTuple):
+    frame: DataFrame  # item_id, features, [eligible], [cap_0, ...]
+    size: int  # about how many bytes it takes in memory
+
+
+def item_table(items: DataFrame, columns: Columns, rules: Rules, id_type: DataType) -> ItemTable:
+    """Check and measure the items, in one Spark job. Rows with no id or no features are left out."""
+    caps = list(rules.caps or {})
+    require_columns(items, [columns.item, columns.features, *caps], "items")
+    condition = F.expr(rules.eligible) if isinstance(rules.eligible, str) else rules.eligible
+    frame = items.where(
+        named(columns.item).isNotNull() & named(columns.features).isNotNull()
+    ).select(
+        named(columns.item).alias("item_id"),
+        feature_column(items, columns.features).alias("features"),
+        *([] if condition is None else [F.coalesce(condition, F.lit(False)).alias("eligible")]),
+        *[_cap_values(items, name).alias(f"cap_{index}") for index, name in enumerate(caps)],
+    )
+    frame, size = _measured(match_ids(frame, "item_id", id_type, "items"))
+    for banned in rules.tables("exclude", columns, for_everyone=True):
+        ids = banned.select(named(columns.item).alias("item_id"), F.lit(True).alias("banned"))
+        allowed = F.col("eligible") if "eligible" in frame.columns else F.lit(True)
+        frame = frame.join(
+            match_ids(ids, "item_id", id_type, "exclude").distinct(), "item_id", "left"
+        )
+        frame = frame.withColumn("eligible", allowed & F.col("banned").isNull()).drop("banned")
+    return ItemTable(frame, size)
+
+
+def feature_column(items: DataFrame, name: str) -> Column:
+    """Return features as `array<float>`, or as a struct of `size`, `indices` and `values`.
+
+    Among ML vectors, a dense one has null indices.
+    """
+    kind, column = type_of(items, name), named(name)
+    if isinstance(kind, ArrayType) and isinstance(kind.elementType, NumericType):
+        return column.cast("array<float>")
+    if isinstance(kind, UserDefinedType) and kind.simpleString() == "vector":
+        column = F.unwrap_udt(column)
+        size = F.coalesce(column["size"], F.size(column["values"]))
+    elif isinstance(kind, StructType) and {"indices", "values"} <= set(kind.names):
+        size = F.lit(0)
+    else:
+        raise InputError(
+            f"items: {name!r} is {kind.simpleString()}, but features must be an array of numbers, "
+            "an ML vector, or a struct of indices and values."
+        )
+    return F.struct(
+        size.alias("size"),
+        column["indices"].cast("array<int>").alias("indices"),
+        column["values"].cast("array<float>").alias("values"),
+    )
+
+
+def _cap_values(items: DataFrame, name: str) -> Column:
+    column = named(name)
+    values = column if isinstance(type_of(items, name), ArrayType) else F.array(column)
+    return F.array_remove(F.array_distinct(F.array_compact(values.cast("array<string>"))), "")
+
+
+def _measured(frame: DataFrame) -> tuple[DataFrame, int]:
+    """Return the items, with vectors that are all dense as arrays, and their size in bytes."""
+    features = F.col("features")
+    is_array = isinstance(frame.schema["features"].dataType, ArrayType)
+    values = features if is_array else features["values"]
+    width = F.size(values) if is_array else features["size"]
+    example = F.struct(width.alias("width"), "item_id")
+    found = frame.agg(
+        F.count("*").alias("items"),
+        F.sum(F.size(values)).alias("values"),
+        (F.lit(0) if is_array else F.count(features["indices"])).alias("sparse"),
+        F.min(example).alias("least"),
+        F.max(example).alias("most"),
+    ).collect()[0]
+    if not found["items"]:
+        raise InputError("items: no row has both an id and features.")
+    least, most = found["least"], found["most"]
+    if least.width != most.width:
+        raise InputError(
+            f"items: feature vectors differ in length. Item {least.item_id!r} has {least.width} "
+            f"values and item {most.item_id!r} has {most.width}."
+        )
+    size = (8 if found["sparse"] else 4) * found["values"] + 8 * len(frame.columns) * found["items"]
+    return frame if found["sparse"] else frame.withColumn("features", values), size

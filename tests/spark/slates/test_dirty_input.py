@@ -1,0 +1,119 @@
+"""Ids of every usual type, and the stated rule for each kind of bad row."""
+
+import pytest
+from pyspark.sql import functions as F
+
+from dppspark import InputError
+from dppspark.dpp.settings import Settings
+from dppspark.spark import diversify
+from dppspark.spark.slates.api import user_slates
+from tests.spark.slates.data import by_user, items_frame, long_frame, long_rows
+from tests.spark.slates.test_diversify import EXPECTED
+
+NAN = float("nan")
+
+
+@pytest.mark.parametrize(
+    ("kind", "to_id"), [("string", lambda i: f"00{i:02}é"), ("long", lambda i: 2**62 + i)]
+)
+def test_ids_come_back_unchanged_beside_nulls(spark, kind, to_id):
+    rows = [(to_id(user), to_id(item), score) for user, item, score, _ in long_rows()]
+    rows += [(None, to_id(1), 1.0), (to_id(1), None, 9.0)]
+    candidates = spark.createDataFrame(rows, f"user_id {kind}, item_id {kind}, score double")
+    found = by_user(diversify(candidates, items_frame(spark, to_id, kind), 4))
+    assert found == {to_id(user): list(map(to_id, slate)) for user, slate in EXPECTED.items()}
+
+
+@pytest.mark.parametrize(
+    ("ours", "theirs"), [("long", "string"), ("string", "int"), ("int", "double")]
+)
+def test_ids_typed_differently_are_matched(candidates, items, ours, theirs):
+    typed = candidates.withColumn("item_id", F.col("item_id").cast(ours))
+    found = diversify(typed, items.withColumn("item_id", F.col("item_id").cast(theirs)), 4)
+    assert {u: list(map(int, slate)) for u, slate in by_user(found).items()} == EXPECTED
+
+
+@pytest.mark.parametrize("padded", ["candidates", "items"])
+def test_a_lossy_match_names_both_types(candidates, items, padded):
+    frames = {"candidates": candidates, "items": items}
+    frames[padded] = frames[padded].withColumn(
+        "item_id", F.lpad(F.col("item_id").cast("string"), 3, "0")
+    )
+    with pytest.raises(Exception, match="string here but bigint in the other table"):
+        diversify(**frames).collect()
+
+
+@pytest.mark.parametrize("broadcast_bytes", [None, 0])
+def test_each_bad_row_is_counted(spark, items, broadcast_bytes):
+    good = [(1, 1, 0.1, 0.1), (1, 2, 0.5, None), (1, 3, 0.3, NAN)]
+    bad = [(1, None, 1.0, 1.0), (1, 4, None, NAN), (1, 1, 0.9, 0.0), (1, 999, 1.0, 1.0)]
+    rows = [*good, *bad, (None, 1, 1.0, 1.0), (None, 2, 1.0, 1.0), (2, 999, 1.0, 1.0)]
+    settings = Settings(k=5, diversity=0)
+    slates = user_slates(
+        long_frame(spark, rows),
+        items,
+        settings,
+        ["score", "other"],
+        broadcast_bytes=broadcast_bytes,
+    )
+    found = {row.user_id: {k: v for k, v in row.asDict().items() if v} for row in slates.collect()}
+    assert found == {
+        None: {"short_reason": "null_user", "candidates": 2, "dropped_null_user": 2},
+        1: {
+            "user_id": 1,
+            "item_id": [1, 2, 3],  # the repeated item keeps its best score
+            "source": ["model"] * 3,
+            "short_reason": "few_candidates",
+            "candidates": 7,
+            "dropped_null_item": 1,
+            "dropped_no_score": 1,
+            "dropped_repeated": 1,
+            "dropped_unknown_item": 1,
+        },
+        2: {
+            "user_id": 2,
+            "short_reason": "no_candidates",
+            "candidates": 1,
+            "dropped_unknown_item": 1,
+        },
+    }
+
+
+@pytest.mark.parametrize(
+    ("row", "message"),
+    [
+        ((77, [1.0]), "Item 77 has 1 values"),
+        ((77, [NAN] * 6), "item 77 hold a null, NaN"),
+        ((17, [1.0] * 6), "item 17 has rows that disagree"),
+    ],
+)
+def test_bad_features_name_an_item(spark, candidates, items, row, message):
+    extra = spark.createDataFrame([row], "item_id long, features array<float>")
+    with pytest.raises(InputError, match=message):
+        diversify(candidates, items.select("item_id", "features").union(extra))
+
+
+def test_repeated_item_rows_that_agree_are_one(candidates, items):
+    assert by_user(diversify(candidates, items.union(items), 4)) == EXPECTED
+
+
+def test_lists_of_unequal_length_name_the_user(spark, items):
+    schema = "user_id long, item_id array<long>, score array<double>"
+    with pytest.raises(Exception, match="user 8 has 2 items but 1 values"):
+        diversify(spark.createDataFrame([(8, [1, 2], [0.5])], schema), items).collect()
+
+
+def test_a_million_candidates_are_trimmed_to_the_best(spark, items):
+    item = 999_999 - F.col("id")  # the catalogue's 60 items have the best scores
+    candidates = spark.range(10**6).select(
+        F.lit(1).alias("user_id"), item.alias("item_id"), F.col("id").alias("score")
+    )
+    (row,) = user_slates(candidates, items, Settings(k=3, diversity=0), ["score"]).collect()
+    assert (row.item_id, row.candidates, row.dropped_trimmed) == ([0, 1, 2], 10**6, 998_000)
+
+
+def test_cold_users_are_marked_and_the_tail_is_filled(candidates, items):
+    marked = candidates.withColumn("fallback", F.col("user_id") == 0)
+    sources = by_user(diversify(marked, items, 8), column="source")
+    assert sources[0] == ["fallback"] * 8
+    assert sources[1] == ["model"] * 6 + ["filled"] * 2
