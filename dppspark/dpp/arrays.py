@@ -63,7 +63,9 @@ def finite(array: Array, name: str) -> Array:
     good = np.isfinite(array)
     if not good.all():
         where = np.argwhere(~good)[0]
-        raise InputError(f"{name}: row {where[0]} holds {array[tuple(where)]}, which is not finite.")
+        raise InputError(
+            f"{name}: row {where[0]} holds {array[tuple(where)]}, which is not finite."
+        )
     return array
 
 

@@ -122,11 +122,11 @@ class Eigenmixture(Process):
         if self.counts is None:
             if k is None:
                 raise InputError("An eigenmixture with weights needs k: it has no size of its own.")
-            return self._free(k)
+            return self.free_places(k)
         fixed = int(self.counts.sum()) + len(self.included)
         if k not in (None, fixed):
             raise InputError(f"k = {k}, but the counts {self.counts.tolist()} give {fixed} items.")
-        return self._free(fixed)
+        return self.free_places(fixed)
 
     def _draw_counts(self, size: int, keys: Array) -> Array:
         if self.counts is None:
@@ -143,10 +143,14 @@ class Eigenmixture(Process):
             if sum(map(features.choice_count, splits)) <= MAX_CHOICES:
                 each = [features.choices(split, MAX_CHOICES, root_key(0)) for split in splits]
                 chances = multinomial_masses(splits, self._shares)
-                masses = [chance * within for chance, (_, within) in zip(chances, each, strict=True)]
+                masses = [
+                    chance * within for chance, (_, within) in zip(chances, each, strict=True)
+                ]
                 return np.concatenate([choices for choices, _ in each]), np.concatenate(masses)
         keys = draw_keys(0, MAX_CHOICES)
-        return features.choose(self._draw_counts(size, keys), keys), np.full(len(keys), 1 / len(keys))
+        return features.choose(self._draw_counts(size, keys), keys), np.full(
+            len(keys), 1 / len(keys)
+        )
 
 
 def _weighted(

@@ -59,9 +59,9 @@ class Process(ABC):
         return self._sample(k, spawn(root, 1))[0]
 
     def _checked(self, k: int | None) -> int | None:
-        return None if k is None else len(self.included) + self._free(k)
+        return None if k is None else len(self.included) + self.free_places(k)
 
-    def _free(self, k: int) -> int:
+    def free_places(self, k: int) -> int:
         """Return how many of k items are left to choose, beside the included ones."""
         if whole(k, "k") < len(self.included):
             raise InputError(f"k = {k} is less than the {len(self.included)} included items.")
@@ -169,7 +169,7 @@ class DPP(Process):
         return DPP(factor, included)
 
     def greedy(self, k: int, seed: Seed = 0) -> Array:
-        return self._with_included(greedy_on_factor(self._features, self._free(k)))
+        return self._with_included(greedy_on_factor(self._features, self.free_places(k)))
 
     def marginals(self, k: int | None = None) -> Array:
         if k is None:
@@ -227,7 +227,7 @@ class DPP(Process):
         return np.exp(-np.logaddexp(0, -self._log_values()))
 
     def _within_rank(self, k: int) -> int:
-        if (free := self._free(k)) > self.spectrum.rank:
+        if (free := self.free_places(k)) > self.spectrum.rank:
             raise self._short_rank(free, self.spectrum.rank)
         return free
 

@@ -26,14 +26,14 @@ def propensities(
     chances, exact = np.ones(slates.rows.shape), np.ones(batch.users, bool)
     for index in range(batch.users):
         drawn = (slates.rows[index] >= 0) & (slates.sources[index] != PINNED)
-        if sharpness[index] == np.inf and settings.blend != "mixture" or not drawn.any():
+        if (sharpness[index] == np.inf and settings.blend != "mixture") or not drawn.any():
             continue
         rows, user = slates.rows[index, drawn], User(batch, index, settings.k)
         found = _marginals(user, settings.blend, usable[index], sharpness[index])
         if found is not None:
             chances[index, drawn] = np.minimum(found[np.searchsorted(user.rows, rows)], 1.0)
             continue
-        keys = spawn(batch.keys[index : index + 1], REPLAYS)
+        keys = spawn(user.key, REPLAYS)
         replays = Draws(np.full(REPLAYS, index), keys, np.tile(usable[index], (REPLAYS, 1)))
         seen = np.sort(draw_slates(batch, settings, replays, sharpness).rows, axis=None)
         repeats = np.searchsorted(seen, rows, side="right") - np.searchsorted(seen, rows)
@@ -49,10 +49,7 @@ def _marginals(user: User, blend: str, weights: Array, sharpness: float) -> Arra
         return np.ones(len(user.rows))
     if blend == "eigen" and np.count_nonzero(weights) > 1:
         return None
-    if blend == "kernel":
-        spectra, shares = [user.kernel_mixture(weights, sharpness)], np.ones(1)
-    else:
-        spectra, shares = user.components(weights, sharpness), weights[weights > 0]
+    spectra, shares = user.parts(blend, weights, sharpness)
     if min(spectrum.rank for spectrum in spectra) < user.free:
         return None
     return shares @ [spectrum.marginals(user.free) for spectrum in spectra]

@@ -63,7 +63,9 @@ def component_logs(
             average = _log_qualities(scores, sharpness, bound_at, logs[slot])
             for extra in range(len(context)):
                 entry = find(lists.rows, start, end, context[extra])
-                logs[slot, end - start + extra] = logs[slot, entry - start] if entry >= 0 else average
+                logs[slot, end - start + extra] = (
+                    logs[slot, entry - start] if entry >= 0 else average
+                )
             slot += 1
     return logs
 

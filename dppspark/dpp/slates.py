@@ -1,13 +1,13 @@
 """A slate for every user of a batch: the one path behind `select` and the Spark jobs."""
 
-from collections.abc import Iterator
+from collections import defaultdict
+from itertools import groupby
 from typing import NamedTuple
 
 import numpy as np
 
 from dppspark.dpp.arrays import Array
 from dppspark.dpp.batch import Batch, Draws, pick_all_greedily, sample_all_by_rejection
-from dppspark.dpp.eigenfeatures import Eigenfeatures, apportion
 from dppspark.dpp.layout import lay_out
 from dppspark.dpp.randomness import multinomial
 from dppspark.dpp.settings import Settings
@@ -45,36 +45,25 @@ def draw_slates(batch: Batch, settings: Settings, draws: Draws, sharpness: Array
         pending = ((sharpness < np.inf) & (np.diff(batch.lists.offsets) > 0))[draws.owners]
         if sampling and not (settings.blend == "eigen" and several):
             sample_all_by_rejection(batch, draws, sharpness, picked, pending)
-        for index, alike in _groups(draws, np.flatnonzero(pending)):
-            user = User(batch, index, settings.k)
-            if user.free:
-                weights, keys = draws.weights[alike[0]], draws.keys[alike]
-                found = _pick_spectrally(user, settings, weights, sharpness[index], keys)
-                picked[alike, : user.free] = user.to_rows(found)
+        _pick_spectrally(batch, settings, draws, sharpness, np.flatnonzero(pending), picked)
     lists, constraints = batch.lists, batch.constraints
     return Slates(
         *lay_out(lists, constraints, draws.owners, draws.weights, sharpness, sampling, picked)
     )
 
 
-def _groups(draws: Draws, pending: Array) -> Iterator[tuple[int, Array]]:
-    """Yield each user with the pending draws of theirs that share a kernel."""
-    if len(pending):
-        kinds = (draws.owners * draws.weights.shape[1] + draws.weights.argmax(axis=1))[pending]
-        order = np.argsort(kinds, kind="stable")
-        for alike in np.split(pending[order], np.flatnonzero(np.diff(kinds[order])) + 1):
-            yield int(draws.owners[alike[0]]), alike
-
-
 def _pick_spectrally(
-    user: User, settings: Settings, weights: Array, sharpness: float, keys: Array
-) -> Array:
-    if settings.blend == "eigen":
-        spectra, shares = user.components(weights, sharpness), weights[weights > 0]
-    else:
-        spectra, shares = [user.kernel_mixture(weights, sharpness)], np.ones(1)
-    eigenfeatures = Eigenfeatures(spectra)
-    if settings.mode == "sample":
-        return eigenfeatures.sample(multinomial(shares[None], user.free, keys), keys, user.caps)
-    counts = apportion(shares, min(settings.window or user.free, user.free))
-    return eigenfeatures.greedy(counts, user.free, user.caps, settings.window or 0)
+    batch: Batch, settings: Settings, draws: Draws, sharpness: Array, pending: Array, picked: Array
+) -> None:
+    """Write the picks of the pending draws, decomposing each distinct kernel once."""
+    for index, own in groupby(pending.tolist(), draws.owners.item):
+        user, alike = User(batch, index, settings.k), defaultdict(list)
+        for draw in own if user.free else ():
+            alike[draws.weights[draw].tobytes()].append(draw)
+        for same in alike.values():
+            weights = draws.weights[same[0]]
+            if settings.mode == "sample":
+                found = user.sample(settings.blend, weights, sharpness[index], draws.keys[same])
+            else:
+                found = user.eigen_greedy(weights, sharpness[index], settings.window or 0)
+            picked[same, : user.free] = user.to_rows(found)

@@ -11,9 +11,11 @@ from dppspark.dpp.arrays import Array
 from dppspark.dpp.batch import Batch
 from dppspark.dpp.caps import NO_CAPS, Caps
 from dppspark.dpp.constraints import context_of
+from dppspark.dpp.eigenfeatures import Eigenfeatures, apportion
 from dppspark.dpp.factors import condition
 from dppspark.dpp.kernel import EXHAUSTED, Features
 from dppspark.dpp.quality import qualities
+from dppspark.dpp.randomness import multinomial
 from dppspark.dpp.spectrum import Spectrum
 
 
@@ -24,21 +26,45 @@ class User:
         self._batch, self._index, self._k = batch, index, k
         self.start, end = batch.lists.offsets[index : index + 2]
         self.rows = batch.lists.rows[self.start : end]
+        self.key = batch.keys[index : index + 1]
+        self._spectra: dict[tuple[bytes, float], Spectrum] = {}
         self.pins = batch.constraints.pins.at(index)
         self.free = k - len(self.pins)  # the places that the model fills
         self._context, self._noises = context_of(batch.constraints, index)
         rows = np.concatenate([self.rows, self._context]) if len(self._context) else self.rows
         self._directions = directions(batch.features, rows)
 
-    def components(self, weights: Array, sharpness: float) -> list[Spectrum]:
-        """Return the spectrum of each component that has a weight."""
-        each = self._qualities((weights > 0).astype(np.float64), sharpness)
-        return [self._spectrum(self._directions * quality[:, None]) for quality in each]
+    def component(self, index: int, sharpness: float) -> Spectrum:
+        """Return the spectrum of one component."""
+        return self.kernel_mixture(np.eye(len(self._batch.lists.scores))[index], sharpness)
 
     def kernel_mixture(self, weights: Array, sharpness: float) -> Spectrum:
         """Return the spectrum of the weighted sum of the components, each of unit trace."""
-        each = self._qualities(weights, sharpness)
-        return self._spectrum(np.hstack([self._directions * quality[:, None] for quality in each]))
+        key = (weights.tobytes(), sharpness)
+        if key not in self._spectra:
+            lists, context = self._batch.lists, self._context
+            each = qualities(lists, self._index, weights, sharpness, self._k, context)
+            self._spectra[key] = self._spectrum(_side_by_side(self._directions, each))
+        return self._spectra[key]
+
+    def parts(self, blend: str, weights: Array, sharpness: float) -> tuple[list[Spectrum], Array]:
+        """Return the spectra that a blend draws on, and their weights."""
+        if blend == "kernel":
+            return [self.kernel_mixture(weights, sharpness)], np.ones(1)
+        active = np.flatnonzero(weights)
+        return [self.component(index, sharpness) for index in active], weights[active]
+
+    def sample(self, blend: str, weights: Array, sharpness: float, keys: Array) -> Array:
+        """Draw the free places once for each key. A mixture has drawn its component already."""
+        spectra, shares = self.parts(blend, weights, sharpness)
+        counts = multinomial(shares[None], self.free, keys)
+        return Eigenfeatures(spectra).sample(counts, keys, self.caps)
+
+    def eigen_greedy(self, weights: Array, sharpness: float, window: int) -> Array:
+        """Pick the free places greedily on the span of the components' top eigenvectors."""
+        spectra, shares = self.parts("eigen", weights, sharpness)
+        counts = apportion(shares, min(window or self.free, self.free))
+        return Eigenfeatures(spectra).greedy(counts, self.free, self.caps, window)
 
     def to_rows(self, picked: Array) -> Array:
         """Turn picks, padded with -1, into catalogue rows."""
@@ -53,10 +79,9 @@ class User:
         offsets, entries = _take_ragged(caps.offsets, np.concatenate([self.rows, self.pins]))
         present, groups = np.unique(caps.groups[entries], return_inverse=True)
         pinned = np.bincount(groups[offsets[len(self.rows)] :], minlength=len(present))
-        return Caps(offsets, groups.astype(np.int32), (caps.room[present] - pinned).astype(np.int32))
-
-    def _qualities(self, weights: Array, sharpness: float) -> Array:
-        return qualities(self._batch.lists, self._index, weights, sharpness, self._k, self._context)
+        return Caps(
+            offsets, groups.astype(np.int32), (caps.room[present] - pinned).astype(np.int32)
+        )
 
     def _spectrum(self, factor: Array) -> Spectrum:
         if len(self._context):
@@ -101,3 +126,16 @@ def _unit_rows(features: Features, rows: Array) -> Array:
         for column in range(found.shape[1]):
             found[item, column] = features.dense[row, column] * features.inverse_norms[row]
     return found
+
+
+@compiled
+def _side_by_side(directions: Array, qualities: Array) -> Array:
+    """Return `[diag(q_1) F, diag(q_2) F, ...]`, a factor of the sum of the components."""
+    count, width = directions.shape
+    factor = np.empty((count, len(qualities) * width))
+    for item in range(count):
+        for component in range(len(qualities)):
+            quality, block = qualities[component, item], factor[item, component * width :]
+            for column in range(width):
+                block[column] = quality * directions[item, column]
+    return factor

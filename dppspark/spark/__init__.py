@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING
 from dppspark.lazy import exporter
 
 if TYPE_CHECKING:
+    from dppspark.spark.evaluation.baselines import baselines
     from dppspark.spark.evaluation.metrics import evaluate
     from dppspark.spark.mondrian.estimators import (
         MondrianFeatures,
@@ -21,6 +22,7 @@ __all__ = [
     "MondrianFeaturesModel",
     "MondrianRegressionModel",
     "MondrianRegressor",
+    "baselines",
     "diversify",
     "evaluate",
     "slate_udf",
@@ -29,6 +31,7 @@ __all__ = [
 __getattr__ = exporter(
     __name__,
     {
+        "evaluation.baselines": ["baselines"],
         "evaluation.metrics": ["evaluate"],
         "mondrian.estimators": [
             "MondrianFeatures",

@@ -1,0 +1,34 @@
+"""Batches with rules, built from plain lists."""
+
+import numpy as np
+
+from dppspark.dpp.arrays import Ragged
+from dppspark.dpp.batch import Batch
+from dppspark.dpp.caps import NO_CAPS, Caps
+from dppspark.dpp.constraints import Constraints, noise_for, settle_pins
+from dppspark.dpp.kernel import Features
+from dppspark.dpp.lists import clean, standardise
+from dppspark.dpp.randomness import draw_keys
+
+
+def ragged(lists):
+    return Ragged.from_lengths([len(one) for one in lists], [v for one in lists for v in one])
+
+
+def alike_users(
+    users, features, scores, k, pins=(), slots=None, excluded=(), shown=(), groups=None, cap=1
+):
+    """Return users whose candidates are the first rows of `features`, with the same rules."""
+    raw, banned = ragged([range(len(scores))] * users), ragged([excluded] * users)
+    lists, _ = clean(raw, np.tile(scores.T, users).copy(), banned)
+    standardise(lists)
+    caps = NO_CAPS if groups is None else Caps(*ragged(groups), np.full(20, cap, np.int32))
+    pinned = ragged([pins] * users)
+    places = np.array(list(slots or [-1] * len(pins)) * users, np.int32)
+    keep = settle_pins(pinned, places, banned, caps, k)
+    rules = Constraints(
+        pinned.where(keep), places[keep], ragged([shown] * users), noise_for(0.75), caps
+    )
+    return Batch(
+        Features.from_dense(features.astype(np.float32)), lists, rules, draw_keys(0, users)
+    )
