@@ -1,4 +1,5 @@
 from contextlib import suppress
+from pathlib import Path
 
 import pytest
 from hypothesis import settings
@@ -7,23 +8,43 @@ settings.register_profile("quick", derandomize=True, deadline=None, max_examples
 settings.load_profile("quick")
 
 QUICK_JVM = "-XX:TieredStopAtLevel=1 -XX:+UseSerialGC -XX:ReservedCodeCacheSize=512m"
+OVER_CONNECT = ("tests/spark/slates", "tests/spark/tuning", "tests/spark/evaluation")
 
 
 def pytest_addoption(parser):
     parser.addoption("--ansi", choices=["true", "false"], help="set spark.sql.ansi.enabled")
     parser.addoption("--connect", metavar="URL", help="use this Spark Connect server")
+    parser.addoption(
+        "--resume", metavar="FILE", type=Path, help="list passed tests here, and leave those out"
+    )
 
 
 def pytest_configure(config):
     config.addinivalue_line("markers", "lake: needs the Delta and Iceberg connectors")
+    config.addinivalue_line("markers", "connect: also runs against a Spark Connect server")
     config.addinivalue_line("markers", "classic: needs sparkContext, so not for Spark Connect")
 
 
 @pytest.hookimpl(tryfirst=True)
-def pytest_collection_modifyitems(items):
+def pytest_collection_modifyitems(config, items):
     for item in items:
         if "spark" in item.fixturenames:
             item.add_marker(pytest.mark.spark)
+            if item.nodeid.startswith(OVER_CONNECT) and not item.get_closest_marker("classic"):
+                item.add_marker(pytest.mark.connect)
+    if (file := config.getoption("--resume")) and file.exists():
+        passed = set(file.read_text().splitlines())
+        config.hook.pytest_deselected(items=[item for item in items if item.nodeid in passed])
+        items[:] = [item for item in items if item.nodeid not in passed]
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_call(item):
+    result = yield
+    if file := item.config.getoption("--resume"):
+        with file.open("a") as passed:
+            print(item.nodeid, file=passed)
+    return result
 
 
 @pytest.fixture(scope="session")

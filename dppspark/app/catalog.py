@@ -47,12 +47,16 @@ def properties(spark: SparkSession, table: str) -> dict[str, str]:
 
 
 def create_table(
-    spark: SparkSession, table: str, form: str, schema: StructType, properties: dict[str, str]
+    spark: SparkSession,
+    table: str,
+    form: str,
+    schema: StructType,
+    properties: dict[str, str],
 ) -> None:
     """Create an empty table partitioned by `run_date`, and its database, unless they exist."""
     parts = name_parts(spark, table)
     namespace = ".".join(map(quoted, parts[:-1]))
-    at_path = parts[0] == "delta" or parts[0].startswith(_PATH_CATALOG)
+    at_path = parts[0].startswith(_PATH_CATALOG)
     if namespace and not at_path and not spark.catalog.databaseExists(namespace):
         spark.sql(f"CREATE NAMESPACE IF NOT EXISTS {namespace}")
     columns = ", ".join(f"{quoted(field.name)} {field.dataType.simpleString()}" for field in schema)

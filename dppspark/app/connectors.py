@@ -13,6 +13,7 @@ from platformdirs import user_cache_path
 from pyspark.find_spark_home import _find_spark_home
 from pyspark.sql import SparkSession
 
+from dppspark.app.jvm import class_loader, has_resource
 from dppspark.app.progress import Stages
 from dppspark.errors import InputError
 
@@ -47,7 +48,7 @@ def coordinates(form: str) -> str:
 
 
 def has_connector(java: Any, form: str) -> bool:
-    return _class_loader(java).getResource(_CLASSES[form]) is not None
+    return has_resource(java, _CLASSES[form])
 
 
 def require_connector(spark: SparkSession, form: str) -> None:
@@ -65,11 +66,7 @@ def add_connector(java: Any, form: str, settings: dict[str, str]) -> None:
     `spark.jars.packages` would not do: under spark-submit the JVM starts before the config is read.
     """
     for jar in _jars(form, settings):
-        _class_loader(java).addURL(java.java.io.File(str(jar)).toURI().toURL())
-
-
-def _class_loader(java: Any) -> Any:
-    return java.java.lang.Thread.currentThread().getContextClassLoader()
+        class_loader(java).addURL(java.java.io.File(str(jar)).toURI().toURL())
 
 
 def _jars(form: str, settings: dict[str, str]) -> list[Path]:

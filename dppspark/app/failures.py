@@ -48,6 +48,7 @@ _CAUSES = {
     r"Permission denied|AccessDenied|AccessControlException|Mkdirs failed|Read-only file system": (
         "A path cannot be read or written. Check its permissions."
     ),
+    r"getSubject is (?:not )?supported": "This Java is too new for Spark. Use Java 17 or 21.",
     r"Could not parse Master URL|INVALID_CONF_VALUE": "A Spark setting is not valid.",
 }
 

@@ -1,6 +1,5 @@
 """The Spark session: quiet, quick on a laptop, and never at odds with the user's own settings."""
 
-import logging
 import os
 import re
 import shutil
@@ -8,13 +7,11 @@ import sys
 import sysconfig
 from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager, suppress
-from importlib.resources import as_file, files
 from pathlib import Path
 from typing import Any
 
 from py4j.protocol import Py4JError
-from pyspark import SparkConf, SparkContext
-from pyspark.errors import PySparkRuntimeError
+from pyspark import SparkConf
 from pyspark.find_spark_home import _find_spark_home
 from pyspark.sql import SparkSession
 
@@ -22,7 +19,7 @@ from dppspark.app import connectors
 from dppspark.app.catalog import hadoop_catalog
 from dppspark.app.config import Config
 from dppspark.app.config.base import Located
-from dppspark.errors import InputError
+from dppspark.app.jvm import has_resource, start_java
 
 _DEFAULTS = {
     "spark.sql.session.timeZone": "UTC",
@@ -33,7 +30,6 @@ _DEFAULTS = {
     "spark.sql.legacy.timeParserPolicy": "CORRECTED",
 }
 _THREAD_VARIABLES = ("OMP", "OPENBLAS", "MKL", "NUMBA")
-_JAVA_ADVICE = "Install Java 17 or 21 and set JAVA_HOME to it; scripts/setup.sh does both."
 
 
 @contextmanager
@@ -72,14 +68,13 @@ def start_session(
         formats: The formats that will be read or written.
         tables: The catalog names that will be used, each with its format if known.
     """
-    java = _start_java(settings)
+    java = start_java(settings)
     given = dict(SparkConf().getAll())
     if given.get("spark.master") == "local[*]":  # what spark-submit sets when told nothing
         del given["spark.master"]
     chosen = {"spark.master": "local[*]", **settings, **given}
     if re.fullmatch(r"pyspark-shell|\w+\.py", chosen.get("spark.app.name", "")):
         chosen["spark.app.name"] = f"dppspark {name}"
-    _quieten(java)
 
     defaults = _DEFAULTS | _thread_limits(chosen) | _catalogs(java, chosen, tables or {})
     if _is_local(chosen):
@@ -106,47 +101,6 @@ def _format_of(place: Located) -> str | None:
 
 def _is_local(settings: Mapping[str, str]) -> bool:
     return re.fullmatch(r"local(\[.*\])?", settings["spark.master"]) is not None
-
-
-def _start_java(settings: Mapping[str, str]) -> Any:
-    """Start the JVM, or join the one that spark-submit started."""
-    if "SPARK_REMOTE" in os.environ or "spark.remote" in settings:
-        raise InputError(
-            "The commands need a classic Spark session. Unset SPARK_REMOTE, or call diversify, "
-            "tune and evaluate from dppspark.spark, which work over Spark Connect."
-        )
-    if "PYSPARK_GATEWAY_PORT" not in os.environ:
-        _prepare_launch(settings)
-    try:
-        SparkContext._ensure_initialized(conf=SparkConf(False).setAll(list(settings.items())))
-    except PySparkRuntimeError:
-        raise InputError(f"Spark did not start; the reason is above. {_JAVA_ADVICE}") from None
-    return SparkContext._jvm
-
-
-def _prepare_launch(settings: Mapping[str, str]) -> None:
-    """Set launch defaults through the environment, which Spark ranks below every setting."""
-    home = os.environ.get("JAVA_HOME")
-    if not shutil.which("java", path=home and os.path.join(home, "bin")):
-        raise InputError(f"Java was not found{f' in {home}' if home else ''}. {_JAVA_ADVICE}")
-    if hasattr(os, "sysconf"):
-        gigabytes = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") // 2**30
-        os.environ.setdefault("SPARK_DRIVER_MEMORY", f"{min(max(gigabytes // 4, 1), 16)}g")
-
-
-def _quieten(java: Any) -> None:
-    """Turn Spark's logging off, unless the user has configured log4j."""
-    for logger in ("DataFrameQueryContextLogger", "SQLQueryContextLogger"):
-        logging.getLogger(logger).disabled = True
-    system = java.java.lang.System
-    loader = java.java.lang.Thread.currentThread().getContextClassLoader()
-    if any(system.getProperty(f"{name}.configurationFile") for name in ("log4j", "log4j2")) or any(
-        loader.getResource(f"log4j2.{kind}") for kind in ("properties", "xml")
-    ):
-        return
-    with as_file(files(__package__) / "quiet-log4j2.properties") as path:
-        configurator = java.org.apache.logging.log4j.core.config.Configurator
-        configurator.reconfigure(java.java.io.File(str(path)).toURI())
 
 
 def _thread_limits(settings: Mapping[str, str]) -> dict[str, str]:
@@ -186,7 +140,6 @@ def _catalogs(
 ) -> dict[str, str]:
     """Make catalog names outlive the session: Spark's default catalog is kept in memory."""
     defaults = {}
-    loader = java.java.lang.Thread.currentThread().getContextClassLoader()
     for table, form in tables.items():
         first, *rest = table.replace("`", "").split(".")
         if rest and first != "spark_catalog" and f"spark.sql.catalog.{first}" in settings:
@@ -194,6 +147,6 @@ def _catalogs(
         if form == "iceberg" and len(rest) > 1 and _is_local(settings):
             warehouse = settings.get("spark.sql.warehouse.dir", os.path.abspath("spark-warehouse"))
             defaults |= hadoop_catalog(first, f"{warehouse}/{first}")
-        elif loader.getResource("org/apache/hadoop/hive/conf/HiveConf.class"):
+        elif has_resource(java, "org/apache/hadoop/hive/conf/HiveConf.class"):
             defaults["spark.sql.catalogImplementation"] = "hive"
     return defaults

@@ -84,7 +84,8 @@ def _written_location(details: ErrorDetails, document: Any) -> Location:
     """Drop the labels that pydantic adds for the members of a union."""
     location = []
     for part in details["loc"]:
-        if (isinstance(document, dict) and part in document) or (isinstance(document, list) and isinstance(part, int)):
+        is_key = isinstance(document, dict) and part in document
+        if is_key or (isinstance(document, list) and isinstance(part, int)):
             document = document[part]
         elif details["type"] != "missing" or part != details["loc"][-1]:
             continue

@@ -90,12 +90,8 @@ def _snapshot_of(options: dict[str, str]) -> dict[str, Any]:
 
 
 def _files_of(frame: DataFrame) -> dict[str, Any]:
-    # The JVM sorts and cuts the list: fetching a lake's names one by one would take minutes.
-    java: Any = frame.sparkSession._jvm
-    files = frame._jdf.inputFiles()
-    java.java.util.Arrays.sort(files)
-    count = len(files)
-    return {"file_count": count, "files": [files[i] for i in range(count)[-_FILES_RECORDED:]]}
+    names = sorted(frame.inputFiles())
+    return {"file_count": len(names), "files": names[-_FILES_RECORDED:]}
 
 
 def _first_file(spark: SparkSession, path: str, name: str) -> Location:

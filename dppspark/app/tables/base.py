@@ -1,8 +1,11 @@
 """What every format of table promises."""
 
+import json
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Mapping
 from datetime import date
+from functools import cached_property
+from typing import Any
 
 from pyspark.sql import Column, DataFrame, SparkSession
 from pyspark.sql import functions as F
@@ -20,6 +23,7 @@ RUN_DATE = "run_date"
 # Readers and clean-up tools of all three formats skip names that start with an underscore.
 WORK_FOLDER = "_dppspark"
 RECORD_FOLDER = "_runs"
+_MARKER = f"{WORK_FOLDER}/table.json"
 
 
 class Table(ABC):
@@ -51,7 +55,7 @@ class Table(ABC):
     @abstractmethod
     def _replace(self, rows: DataFrame, run_date: date) -> None: ...
 
-    @property
+    @cached_property
     def location(self) -> Location:
         """The table's folder. A catalog table has one only once it exists."""
         path = self.output.path or catalog.describe(self.spark, self.output.place).location
@@ -88,36 +92,53 @@ class Table(ABC):
 
     @property
     def _stamp(self) -> dict[str, str]:
-        """The properties that mark a table as ours."""
-        return {"dppspark.kind": self.kind, "dppspark.version": str(FORMAT_VERSION)}
+        """What marks a table as ours, in its folder and in its catalog's properties."""
+        return {
+            "dppspark.kind": self.kind,
+            "dppspark.format": self.output.format,
+            "dppspark.version": str(FORMAT_VERSION),
+        }
+
+    def _marker(self) -> dict[str, Any]:
+        file = self.location / _MARKER
+        return json.loads(file.read_text()) if file.exists() else {}
+
+    def _write_marker(self, **more: Any) -> None:
+        (self.location / _MARKER).write_text(json.dumps(self._stamp | more))
+
+    def _check_ours(self) -> None:
+        """Refuse an existing table, or a folder with files in it, that lacks our stamp."""
+        if table := self.output.table:
+            if self._is_registered():
+                self._check_stamp(catalog.properties(self.spark, table))
+        elif marker := self._marker():
+            self._check_stamp(marker)
+        elif self.location.exists() and not self.location.is_folder():
+            raise self._not_ours("is a file")
+        else:
+            for child in self.location.children():
+                if child.name != WORK_FOLDER and not child.name.startswith("."):
+                    raise self._not_ours(f"holds {child.name!r} and was not made by dppspark")
+
+    def _is_registered(self) -> bool:
+        return self.spark.catalog.tableExists(self.output.place)
+
+    def _create_table(self, name: str, schema: StructType) -> None:
+        catalog.create_table(self.spark, name, self.output.format, schema, self._stamp)
 
     def _check_stamp(self, properties: Mapping[str, str]) -> None:
-        kind, version = (properties.get(key) for key in self._stamp)
+        kind, form, version = (properties.get(key) for key in self._stamp)
         if kind is None:
             raise self._not_ours("was not made by dppspark")
         if kind != self.kind:
             raise self._not_ours(f"holds {kind}, not {self.kind}")
+        if form != self.output.format:
+            raise self._not_ours(f"is a {form} table, not {self.output.format}")
         if version != str(FORMAT_VERSION):
             raise InputError(
                 f"{self.output.place} has layout version {version}, and this dppspark knows "
                 f"version {FORMAT_VERSION}. Upgrade dppspark."
             )
-
-    def _check_provider(self, table: str) -> None:
-        provider = catalog.describe(self.spark, table).provider
-        if provider != self.output.format:
-            raise self._not_ours(f"is a {provider or 'view'} table, not {self.output.format}")
-
-    def _check_vacant(self, folder: Location, allowed: Iterable[str] = ()) -> None:
-        """Refuse to start a table among other people's files."""
-        if folder.exists() and not folder.is_folder():
-            raise self._not_ours("is a file")
-        ours = {WORK_FOLDER, *allowed}
-        for child in folder.children():
-            if child.name not in ours and not child.name.startswith("."):
-                raise self._not_ours(
-                    f"holds {child.name!r}, and is not a {self.output.format} table of ours"
-                )
 
     def _not_ours(self, reason: str) -> InputError:
         return InputError(

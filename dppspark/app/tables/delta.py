@@ -11,15 +11,14 @@ from dppspark.app.tables.lake import LakeTable
 class DeltaTable(LakeTable):
     """Delta checks for conflicts during the write; the history shows those before it."""
 
-    log_folder = "_delta_log"
     conflict_pattern = r"Concurrent\w+Exception|DELTA_CONCURRENT|(Protocol|Metadata)Changed"
 
     def _path_has_table(self) -> bool:
-        return any(file.name[0].isdigit() for file in (self.location / self.log_folder).children())
+        return any(file.name[0].isdigit() for file in (self.location / "_delta_log").children())
 
-    def _overwrite(self, rows: DataFrame, run_date: date) -> None:
+    def _overwrite(self, rows: DataFrame, run_date: date, seen: int | None) -> None:
         label = f"dppspark {run_date}"
-        if label in self._labels_since_opening():
+        if label in self._labels_since(-1 if seen is None else seen):
             raise self._conflict(run_date)
         writer = (
             rows.write.format("delta")
@@ -31,12 +30,12 @@ class DeltaTable(LakeTable):
             )
         )
         if self.output.path:
-            writer.save(str(self.location))
+            writer.partitionBy(RUN_DATE).save(str(self.location))
         else:
             writer.saveAsTable(self.name)
 
-    def _labels_since_opening(self) -> list[str]:
-        unseen = (self._version() or 0) - (self._seen or 0)
+    def _labels_since(self, seen: int) -> list[str]:
+        unseen = (self._version() or 0) - seen if self.exists() else 0
         if unseen <= 0:
             return []
         history = self.spark.sql(f"DESCRIBE HISTORY {self.name} LIMIT {unseen}").collect()

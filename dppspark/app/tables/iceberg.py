@@ -17,7 +17,6 @@ _OBJECT_STORES = {"s3", "s3a", "s3n", "gs", "wasb", "wasbs", "oss"}
 class IcebergTable(LakeTable):
     """Iceberg checks for conflicts back to the snapshot that we saw, once told to."""
 
-    log_folder = "metadata"
     conflict_pattern = r"Found conflicting|CommitFailedException"
 
     def open(self) -> None:
@@ -36,17 +35,19 @@ class IcebergTable(LakeTable):
         return sorted({row[0] for row in partitions.collect()})
 
     def _path_has_table(self) -> bool:
-        files = (self.location / self.log_folder).children()
+        files = (self.location / "metadata").children()
         return any(re.fullmatch(r"v\d+.*\.metadata\.json", file.name) for file in files)
 
     def _column_types(self, schema: StructType) -> set[str]:
         """Iceberg stores small integers as `int`."""
         return {re.sub(r"\b(tiny|small)int\b", "int", c) for c in super()._column_types(schema)}
 
-    def _overwrite(self, rows: DataFrame, run_date: date) -> None:
+    def _overwrite(self, rows: DataFrame, run_date: date, seen: int | None) -> None:
+        if not self.exists():
+            self._create_table(self.name, rows.schema)
         # By default, Iceberg would shuffle the whole date to a single task.
         options = {"isolation-level": "serializable", "distribution-mode": "none"}
-        if self._seen is not None:
-            options["validate-from-snapshot-id"] = str(self._seen)
+        if seen is not None:
+            options["validate-from-snapshot-id"] = str(seen)
         writer = rows.writeTo(self.name).options(**options)
         writer.overwrite(F.col(RUN_DATE) == date_literal(run_date))

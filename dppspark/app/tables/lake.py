@@ -19,14 +19,12 @@ from dppspark.app.tables.lock import commit_lock
 class LakeTable(Table):
     """A table with a log of commits, by path or by catalog name."""
 
-    #: The folder that the connector makes first, and a killed first run may leave.
-    log_folder: ClassVar[str]
     #: What the connector's errors say when another commit got in the way.
     conflict_pattern: ClassVar[str]
 
     @abstractmethod
-    def _overwrite(self, rows: DataFrame, run_date: date) -> None:
-        """Commit `rows` in place of the date, failing if that changed since `_seen`."""
+    def _overwrite(self, rows: DataFrame, run_date: date, seen: int | None) -> None:
+        """Commit `rows` in place of the date, failing if that changed since version `seen`."""
 
     @abstractmethod
     def _path_has_table(self) -> bool: ...
@@ -38,17 +36,12 @@ class LakeTable(Table):
             self.name = catalog.PATH_NAMES[form](self.spark, self.location)
         else:
             self.name = catalog.sql_name(self.spark, self.output.place)
-        self._seen: int | None = None
-        if self.exists():
-            self._check_ours()
-            self._seen = self._version()
-        elif self.output.path:
-            self._check_vacant(self.location, allowed=[self.log_folder])
+        self._check_ours()
+        self._seen = self._version() if self.exists() else None
+        self._written: dict[date, int | None] = {}
 
     def exists(self) -> bool:
-        if self.output.path:
-            return self._path_has_table()
-        return self.spark.catalog.tableExists(self.name)
+        return self._path_has_table() if self.output.path else self._is_registered()
 
     def dates(self) -> list[date]:
         if not self.exists():
@@ -72,33 +65,28 @@ class LakeTable(Table):
     def _replace(self, rows: DataFrame, run_date: date) -> None:
         if rows.isEmpty():
             raise self._empty(run_date)
-        if self.output.table:
-            self._create(rows.schema)
-        location = self.location
+        if self.output.table and not self.exists():
+            self._create_table(self.name, rows.schema)
         # On a local disk a rename replaces its target, so the connectors can lose a commit.
-        with commit_lock(location) if location.local else nullcontext():
-            if self.output.path:
-                self._create(rows.schema)
+        with commit_lock(self.location) if self.location.local else nullcontext():
+            if self._seen is None:
+                self._claim(rows.schema)
             try:
-                self._overwrite(rows, run_date)
+                self._overwrite(rows, run_date, self._written.get(run_date, self._seen))
             except Exception as error:
                 if re.search(self.conflict_pattern, str(error)):
                     raise self._conflict(run_date) from None
                 raise
             self.record_file(run_date).delete()
-            self._seen = self._version()
+            self._written[run_date] = self._version()
 
-    def _create(self, schema: StructType) -> None:
-        if not self.exists():
-            catalog.create_table(self.spark, self.name, self.output.format, schema, self._stamp)
-        elif self._seen is None:  # another first run made it since we looked
-            self._check_ours()
-            self._check_schema(self.spark.table(self.name).schema, schema)
-
-    def _check_ours(self) -> None:
-        if self.output.table:
-            self._check_provider(self.name)
-        self._check_stamp(catalog.properties(self.spark, self.name))
+    def _claim(self, schema: StructType) -> None:
+        """Mark the folder as ours. Another first run may have done so since we looked."""
+        self._check_ours()
+        if (existing := self._schema()) is not None:
+            self._check_schema(existing, schema)
+        if not self._marker():
+            self._write_marker()
 
     def _version(self) -> int | None:
         return catalog.VERSIONS[self.output.format](self.spark, self.name)

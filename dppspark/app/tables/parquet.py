@@ -9,11 +9,8 @@ A run that dies between the renames leaves the date in `replaced`, and the next 
 puts it back.
 """
 
-import json
 import uuid
 from datetime import date
-from functools import cached_property
-from typing import Any
 
 from pyspark.sql import DataFrame
 from pyspark.sql.types import StructType
@@ -30,17 +27,8 @@ class ParquetTable(Table):
     """A folder of Parquet files, which a catalog may also list."""
 
     def open(self) -> None:
-        self._seen: dict[date, str] = {}
-        if self.output.table:
-            if not self._is_registered():
-                return
-            self._check_provider(self.output.table)
-            self._check_stamp(catalog.properties(self.spark, self.output.table))
-        if marker := self._marker():
-            self._check_stamp(marker)
-            self._seen = self._commits()
-        else:
-            self._check_vacant(self._root)
+        self._check_ours()
+        self._seen = self._commits() if self._has_folder() else {}
 
     def exists(self) -> bool:
         return bool(self.dates())
@@ -58,19 +46,19 @@ class ParquetTable(Table):
         days = [day for day in self.dates() if dates is None or day in dates]
         if not days:
             return self.spark.createDataFrame([], schema)
-        reader = self.spark.read.schema(schema).option("basePath", str(self._root))
+        reader = self.spark.read.schema(schema).option("basePath", str(self.location))
         return reader.parquet(*(self._partition(day).literal for day in days))
 
     def _replace(self, rows: DataFrame, run_date: date) -> None:
         if self.output.table and not self._is_registered():
             if rows.isEmpty():
                 raise self._empty(run_date)
-            self._register(rows)
+            self._create_table(self.output.table, rows.schema)
         commit = uuid.uuid4().hex
         staging = self._work / "staged" / f"{run_date}.{commit}"
         try:
             staged = self._stage(rows, run_date, staging, commit)
-            with commit_lock(self._root):
+            with commit_lock(self.location):
                 self._restore_replaced()
                 self._check_unchanged(run_date)
                 self._claim(rows.schema)
@@ -103,8 +91,7 @@ class ParquetTable(Table):
         if marker and any(self._partitions()):
             self._check_schema(self._stored_schema(), schema)
         else:
-            marker = {**self._stamp, "schema": schema.jsonValue()}
-            (self._work / "table.json").write_text(json.dumps(marker))
+            self._write_marker(schema=schema.jsonValue())
 
     def _swap(self, staged: Location, run_date: date) -> None:
         published = self._partition(run_date)
@@ -152,7 +139,7 @@ class ParquetTable(Table):
     def _commits(self) -> dict[date, str]:
         """Return the id of the commit behind each date, after recovering a half-done swap."""
         if any((self._work / "replaced").children()):
-            with commit_lock(self._root):
+            with commit_lock(self.location):
                 self._restore_replaced()
         return {day: self._commit_of(self._partition(day)) or "" for day in self._partitions()}
 
@@ -163,32 +150,18 @@ class ParquetTable(Table):
         return next((name.removeprefix(_COMMIT) for name in names if name.startswith(_COMMIT)), "")
 
     def _partitions(self) -> list[date]:
-        names = (child.name.partition("=") for child in self._root.children())
+        names = (child.name.partition("=") for child in self.location.children())
         return [date.fromisoformat(day) for column, _, day in names if column == RUN_DATE]
 
     def _partition(self, day: date) -> Location:
-        return self._root / f"{RUN_DATE}={day}"
-
-    def _marker(self) -> dict[str, Any]:
-        file = self._work / "table.json"
-        return json.loads(file.read_text()) if file.exists() else {}
+        return self.location / f"{RUN_DATE}={day}"
 
     def _stored_schema(self) -> StructType:
         return StructType.fromJson(self._marker()["schema"])
 
-    def _is_registered(self) -> bool:
-        return self.spark.catalog.tableExists(self.output.place)
-
     def _has_folder(self) -> bool:
         return self.output.path is not None or self._is_registered()
 
-    def _register(self, rows: DataFrame) -> None:
-        catalog.create_table(self.spark, self.output.place, "parquet", rows.schema, self._stamp)
-
-    @cached_property
-    def _root(self) -> Location:
-        return self.location
-
     @property
     def _work(self) -> Location:
-        return self._root / WORK_FOLDER
+        return self.location / WORK_FOLDER

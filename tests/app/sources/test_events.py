@@ -1,0 +1,152 @@
+from datetime import UTC, date, datetime
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+from pyspark.sql import functions as F
+
+from dppspark.app.config.sources import Events
+from dppspark.app.sources import read_events
+from tests.app.sources.helpers import refusal
+
+NOON = datetime(2024, 3, 2, 12)
+SECONDS = int(NOON.replace(tzinfo=UTC).timestamp())
+HEADER = "user_id,item_id,time\n"
+
+
+def events_of(spark, path, keep=("user_id", "item_id", "time"), **section):
+    frame = read_events(spark, Events(path=str(path), **section))
+    frame = frame.withColumn("time", F.unix_seconds("time"))
+    return sorted(map(tuple, frame.select(*keep).collect()))
+
+
+def csv_file(tmp_path, text):
+    (tmp_path / "events.csv").write_text(text)
+    return tmp_path / "events.csv"
+
+
+def parquet_file(tmp_path, name="events", **columns):
+    pq.write_table(pa.table(columns), tmp_path / f"{name}.parquet")
+    return tmp_path / f"{name}.parquet"
+
+
+def test_every_unambiguous_spelling_gives_the_same_time(spark, tmp_path):
+    spellings = [
+        *(SECONDS, f"{SECONDS}.0", SECONDS * 10**3, SECONDS * 10**6, SECONDS * 10**9),
+        *("2024-03-02 12:00:00", "2024-03-02T12:00:00Z", "2024-03-02T13:00:00.000+01:00"),
+        *("2024-03-02 12:00", "2024/03/02 12:00:00", f" {SECONDS} "),
+    ]
+    file = csv_file(tmp_path, HEADER + "".join(f"u,i,{t}\n" for t in [*spellings, "2024-03-02"]))
+    times = [time for (time,) in events_of(spark, file, ["time"])]
+    assert times == [SECONDS - 12 * 3600] + [SECONDS] * len(spellings)
+
+
+@pytest.mark.parametrize(
+    "time",
+    [
+        pa.array([NOON], pa.timestamp("ns")),
+        pa.array([NOON], pa.timestamp("us")),
+        pa.array([NOON], pa.timestamp("ms", "UTC")),
+        pa.array([SECONDS], pa.uint32()),
+        pa.array([SECONDS * 1000.0]),
+    ],
+    ids=lambda time: str(time.type),
+)
+def test_typed_times(spark, tmp_path, time):
+    file = parquet_file(tmp_path, user_id=[2**53 + 1], item_id=["é"], time=time)
+    assert events_of(spark, file) == [(2**53 + 1, "é", SECONDS)]
+
+
+@pytest.mark.parametrize(
+    ("text", "time_format", "seconds"),
+    [("02/03/2024 12:00", "d/M/yyyy H:mm", SECONDS), ("5000", "milliseconds", 5)],
+)
+def test_other_spellings_take_a_format(spark, tmp_path, text, time_format, seconds):
+    file = csv_file(tmp_path, f"{HEADER}u,i,{text}")
+    assert events_of(spark, file, time_format=time_format) == [("u", "i", seconds)]
+
+
+@pytest.mark.parametrize("text", ["02/03/2024", "20240302", "2024", "45353.5", "2024-02-30", "now"])
+def test_ambiguous_or_unparsed_times_stop_the_run(spark, tmp_path, text):
+    file = csv_file(tmp_path, f"{HEADER}u,i,{SECONDS}\nu,i,{text}")
+    message = refusal(lambda: events_of(spark, file))
+    assert message.startswith(f"events: cannot read the time '{text}'")
+    assert "time_format" in message
+
+
+def test_a_time_that_does_not_fit_its_format_stops_the_run(spark, tmp_path):
+    file = csv_file(tmp_path, f"{HEADER}u,i,03/31/2024")
+    assert "as 'd/M/yyyy'" in refusal(lambda: events_of(spark, file, time_format="d/M/yyyy"))
+
+
+def test_rows_are_dropped_with_a_reason(spark, tmp_path):
+    rows = [
+        "u,kept,2024-03-01 23:59:59,2",
+        "u,late,2024-03-02,1",
+        ",a,2024-03-01,1",
+        "u,,2024-03-01,1",
+        "u,b,,1",
+        "u,c,2024-03-01,NA",
+    ]
+    file = csv_file(tmp_path, "\n".join(["user_id,item_id,time,n", *rows]))
+    section = Events(path=str(file), columns={"value": "n"})
+    day = date(2024, 3, 2)
+    assert [row.dropped for row in read_events(spark, section, day, True).collect()] == [
+        *(None, "on or after the run date", "null user", "null item", "null time", "null value")
+    ]
+    kept = read_events(spark, section, day).select("item_id", "value", "clicked").collect()
+    assert list(map(tuple, kept)) == [("kept", 2.0, True)]
+
+
+def test_a_decimal_comma_is_not_misread(spark, tmp_path):
+    file = csv_file(tmp_path, f'user_id,item_id,time,n\nu,i,{SECONDS},"3,5"')
+    message = refusal(lambda: events_of(spark, file, ["value"], columns={"value": "n"}))
+    assert "'3,5', which is not a number" in message
+
+
+def test_impression_tokens(spark, tmp_path):
+    file = tmp_path / "behaviors.tsv"
+    file.write_text("1\tU1\t3/2/2024 12:00:00 PM\t\tN-1-1 N2-0\n")
+    section = Events(
+        path=str(file),
+        names=["id", "user_id", "time", "history", "shown"],
+        columns={"impressions": "shown"},
+        time_format="M/d/yyyy h:mm:ss a",
+    )
+    rows = read_events(spark, section).collect()
+    assert [(row.item_id, row.clicked) for row in rows] == [("N-1", True), ("N2", False)]
+    assert len({row.impression for row in rows}) == 1
+
+    file.write_text("1\tU1\t3/2/2024 12:00:00 PM\t\tN1 N2\n")
+    assert "'N1' does not end in -1 or -0" in refusal(read_events(spark, section).collect)
+
+
+def test_impression_lists_beside_click_histories(spark, tmp_path):
+    user = pa.array([7], pa.uint32())
+    shown = parquet_file(tmp_path, user_id=user, time=[NOON], inview=[[1, 2]], clicks=[[2]])
+    history = parquet_file(tmp_path, "history", user_id=user, read=[[8, 9]], at=[[NOON, NOON]])
+    section = Events(
+        path=str(shown),
+        columns={"item": "inview", "clicked": "clicks"},
+        also=[{"path": str(history), "columns": {"item": "read", "time": "at"}}],
+    )
+    rows = read_events(spark, section).collect()
+    assert sorted((row.item_id, row.clicked, row.impression is None) for row in rows) == [
+        *((1, False, False), (2, True, False), (8, True, True), (9, True, True))
+    ]
+
+
+def test_parallel_lists_must_be_equally_long(spark, tmp_path):
+    file = parquet_file(tmp_path, user_id=[7], item_id=[[1, 2]], time=[[NOON]])
+    assert "user '7' has lists of unequal length" in refusal(lambda: events_of(spark, file))
+
+
+def test_a_click_flag_per_row_or_per_entry(spark, tmp_path):
+    flags = {"a": "1", "b": "0", "c": "true", "d": "No", "e": ""}
+    rows = "".join(f"u,{item},{SECONDS},{flag}\n" for item, flag in flags.items())
+    per_row = csv_file(tmp_path, f"user_id,item_id,time,label\n{rows}")
+    labels = [[True, False, True, False, False]]
+    per_entry = parquet_file(tmp_path, user_id=[1], item_id=[[*flags]], time=[NOON], label=labels)
+    for file in (per_row, per_entry):
+        frame = read_events(spark, Events(path=str(file), columns={"clicked": "label"}))
+        assert [row.item_id for row in frame.where("clicked").collect()] == ["a", "c"]

@@ -1,0 +1,58 @@
+"""Imports run one way: jobs -> app -> spark -> dpp, mondrian."""
+
+import ast
+import re
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).parent.parent
+FORBIDDEN = {
+    "dppspark/dpp": ["dppspark.mondrian", "dppspark.spark", "dppspark.app", "pyspark", "jobs"],
+    "dppspark/mondrian": ["dppspark.dpp", "dppspark.spark", "dppspark.app", "pyspark", "jobs"],
+    "dppspark/spark": ["dppspark.app", "jobs"],
+    "dppspark/app": ["jobs"],
+    "jobs": ["dppspark.dpp", "dppspark.mondrian", "dppspark.spark", "pyspark"],
+}
+
+
+def imported_names(file):
+    package = file.relative_to(ROOT).parts[:-1]
+    for node in ast.walk(ast.parse(file.read_text())):
+        if isinstance(node, ast.Import):
+            yield from (alias.name for alias in node.names)
+        elif isinstance(node, ast.ImportFrom):
+            base = package[: len(package) - node.level + 1] if node.level else ()
+            module = [*base, *filter(None, [node.module])]
+            yield from (".".join([*module, alias.name]) for alias in node.names)
+
+
+def violations(files, forbidden):
+    return [
+        f"{file.relative_to(ROOT)} imports {name}"
+        for file in files
+        for name in imported_names(file)
+        if any(f"{name}.".startswith(f"{module}.") for module in forbidden)
+    ]
+
+
+@pytest.mark.parametrize("layer", FORBIDDEN)
+def test_a_layer_imports_only_those_below_it(layer):
+    files = list((ROOT / layer).rglob("*.py"))
+    assert files
+    assert violations(files, [*FORBIDDEN[layer], "tests", "dppy", "pyversity"]) == []
+
+
+def test_shared_helpers_import_no_layer():
+    helpers = [file for file in (ROOT / "dppspark").glob("*.py") if not file.name.startswith("__")]
+    layers = [layer.replace("/", ".") for layer in FORBIDDEN]
+    assert violations(helpers, [*layers, "pyspark"]) == []
+
+
+def test_only_the_session_module_makes_sessions():
+    makers = [
+        str(file.relative_to(ROOT))
+        for file in (ROOT / "dppspark").rglob("*.py")
+        if re.search(r"^(?!\s*>>>).*SparkSession\.builder", file.read_text(), re.MULTILINE)
+    ]
+    assert makers == ["dppspark/app/session.py"]
