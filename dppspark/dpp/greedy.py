@@ -18,44 +18,18 @@ from dppspark.dpp.kernel import (
     conditioned_span,
     residual,
 )
+from dppspark.dpp.tournament import lower, start, tree_size, winner
 
 
 @leaf
-def _play(bounds: Array, winners: Array, node: int) -> None:
-    """Settle one match of the tournament tree. A tie goes to the earlier item."""
-    left, right = winners[2 * node], winners[2 * node + 1]
-    winners[node] = right if bounds[right] > bounds[left] else left
-
-
-@leaf
-def _start_tournament(gains: Array, bounds: Array, winners: Array) -> None:
-    leaves = len(bounds)
-    for item in range(leaves):
-        bounds[item] = gains[item] if item < len(gains) else -np.inf
-        winners[leaves + item] = item
-    for node in range(leaves - 1, 0, -1):
-        _play(bounds, winners, node)
-
-
-@leaf
-def _lower(bounds: Array, winners: Array, item: int, bound: float) -> None:
-    bounds[item] = bound
-    node = (len(bounds) + item) >> 1
-    while node:
-        _play(bounds, winners, node)
-        node >>= 1
-
-
-@leaf
-def _best(kernel: Kernel, span: Span, size: int, caps: Caps, bounds: Array, winners: Array) -> int:
+def _best(kernel: Kernel, span: Span, size: int, caps: Caps, bounds: Array) -> int:
     """Return the allowed item with the highest `gain + log(residual)`; -1 if there is none."""
-    previous = -1
-    while winners[1] != previous and bounds[winners[1]] > -np.inf:
-        item = previous = winners[1]
+    item = winner(bounds)
+    while item >= 0 and span.known[item] != size:
         left = residual(kernel, span, item, size) if fits(caps, kernel.rows[item]) else 0.0
-        bound = kernel.gains[item] + np.log(left) if left > EXHAUSTED else -np.inf
-        _lower(bounds, winners, item, bound)
-    return winners[1] if bounds[winners[1]] > -np.inf else -1
+        lower(bounds, item, kernel.gains[item] + np.log(left) if left > EXHAUSTED else -np.inf)
+        item = winner(bounds)
+    return item
 
 
 @leaf
@@ -79,25 +53,21 @@ def pick_greedily(kernel: Kernel, noises: Array, caps: Caps, window: int, picked
     """
     fixed = size = len(noises)
     span = conditioned_span(kernel, noises, min(window, len(picked)) if window else len(picked))
-    leaves = 2
-    while leaves < len(kernel.rows):
-        leaves *= 2
-    bounds, winners = np.empty(leaves), np.empty(2 * leaves, np.int32)
-    _start_tournament(kernel.gains, bounds, winners)
-    count = 0
+    bounds, count = np.empty(tree_size(len(kernel.rows)), np.int64), 0
+    start(bounds, kernel.gains)
     while count < len(picked):
-        item = _best(kernel, span, size, caps, bounds, winners)
+        item = _best(kernel, span, size, caps, bounds)
         if item >= 0:
             picked[count], count = kernel.rows[item], count + 1
             occupy(caps, kernel.rows[item], 1)
             absorb(span, item, size, 0.0)
             kernel.gains[item], size = -np.inf, size + 1
-            _lower(bounds, winners, item, -np.inf)
+            lower(bounds, item, -np.inf)
         elif window == 0 or size == fixed:
             break
         if window and (item < 0 or size - fixed == window):
             size = _keep_recent(kernel, span, fixed, size, size - fixed - 1)
-            _start_tournament(kernel.gains, bounds, winners)
+            start(bounds, kernel.gains)
     occupy_all(caps, picked, -1)
 
 

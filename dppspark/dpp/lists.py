@@ -41,59 +41,68 @@ def find(rows: Array, start: int, end: int, row: int) -> int:
 
 
 @leaf
+def _radix_pass(keys: Array, shift: int, buckets: Array, ordered: Array) -> None:
+    for digit in range(256):
+        buckets[digit] = 0
+    for i in range(len(keys)):
+        buckets[keys[i] >> shift & 255] += 1
+    before = 0
+    for digit in range(256):
+        buckets[digit], before = before, before + buckets[digit]
+    for i in range(len(keys)):
+        digit = keys[i] >> shift & 255
+        ordered[buckets[digit]] = keys[i]
+        buckets[digit] += 1
+
+
+@leaf
 def _radix_sort(keys: Array, count: int, buckets: Array) -> int:
     """Sort `keys[0, :count]` by their high halves. Return the row of `keys` with the result."""
-    bits, ascending, side = 0, True, 0
-    for i in range(count):
-        bits |= keys[0, i]
-        ascending &= keys[0, i] >= keys[0, max(i - 1, 0)]
-    for shift in range(32, 64, 8):
-        if ascending or bits >> shift == 0:
-            break
-        for digit in range(257):
-            buckets[digit] = 0
-        for i in range(count):
-            buckets[(keys[side, i] >> shift & 255) + 1] += 1
-        for digit in range(255):
-            buckets[digit + 1] += buckets[digit]
-        for i in range(count):
-            digit = keys[side, i] >> shift & 255
-            keys[1 - side, buckets[digit]] = keys[side, i]
-            buckets[digit] += 1
-        side = 1 - side
+    bits, falls, side = 0, 0, 0
+    for i in range(count - 1):
+        bits |= keys[0, i] | keys[0, i + 1]
+        falls += keys[0, i] > keys[0, i + 1]
+    for shift in range(32, 64 if falls else 0, 8):
+        if bits >> shift:
+            _radix_pass(keys[side, :count], shift, buckets, keys[1 - side])
+            side = 1 - side
     return side
 
 
 @leaf
-def _usable(rows: Array, scores: Array, start: int, end: int, keys: Array, drops: Array) -> int:
+def _usable(rows: Array, scores: Array, start: int, keys: Array, drops: Array) -> int:
     """Write `row << 32 | index` for each candidate with an item and a score; return how many."""
+    first, doubtful = scores[0, start:], 0
+    for i in range(len(rows)):
+        keys[i] = np.int64(rows[i]) << 32 | i
+        doubtful += (rows[i] < 0) | (not abs(first[i]) < np.inf)
+    if doubtful == 0:
+        return len(rows)
     count = 0
-    for entry in range(start, end):
+    for i in range(len(rows)):
         scored = False
         for component in range(len(scores)):
-            scored |= abs(scores[component, entry]) < np.inf
-        if rows[entry] >= 0 and scored:
-            keys[0, count], count = np.int64(rows[entry]) << 32 | entry - start, count + 1
+            scored |= abs(scores[component, start + i]) < np.inf
+        if rows[i] >= 0 and scored:
+            keys[count], count = keys[i], count + 1
         else:
-            drops[_NO_SCORE if rows[entry] >= 0 else -1 - rows[entry]] += 1
+            drops[_NO_SCORE if rows[i] >= 0 else -1 - rows[i]] += 1
     return count
 
 
 @leaf
-def _merge(keys: Array, scores: Array, source: int, lists: Lists, start: int) -> int:
-    """Copy sorted candidates to `start`, keeping a repeated one's best scores. Return the end."""
-    end = start
-    for key in keys:
-        row, entry = key >> 32, source + (key & 0xFFFFFFFF)
-        repeated = end > start and lists.rows[end - 1] == row
-        end += not repeated
-        lists.rows[end - 1] = row
-        for component in range(len(scores)):
-            score = scores[component, entry]
-            score = score if abs(score) < np.inf else -np.inf
-            before = lists.scores[component, end - 1] if repeated else -np.inf
-            lists.scores[component, end - 1] = max(score, before)
-    return end
+def _merge(keys: Array, scores: Array, rows: Array, merged: Array) -> int:
+    """Write the rows and scores of sorted keys, with a repeated row's best. Return how many."""
+    count, previous, best = np.uint64(0), -1, -np.inf
+    for i in range(len(keys)):
+        row, score = keys[i] >> 32, scores[keys[i] & 0xFFFFFFFF]
+        score = score if abs(score) < np.inf else -np.inf
+        if row == previous:
+            best = merged[count - np.uint64(1)] = max(best, score)
+        else:
+            rows[count], merged[count] = row, score
+            count, previous, best = count + np.uint64(1), row, score
+    return np.int64(count)
 
 
 @leaf
@@ -118,12 +127,16 @@ def _exclude(lists: Lists, start: int, end: int, excluded: Array, marks: Array) 
 def _clean(
     raw: Ragged, scores: Array, excluded: Ragged, longest: int, lists: Lists, drops: Array
 ) -> None:
-    keys, buckets = np.empty((2, longest), np.int64), np.empty(257, np.int32)
+    keys, buckets = np.empty((2, longest), np.int64), np.empty(256, np.uint32)
     for user in range(len(drops)):
         source, start = raw.offsets[user], lists.offsets[user]
-        count = _usable(raw.values, scores, source, raw.offsets[user + 1], keys, drops[user])
-        side = _radix_sort(keys, count, buckets)
-        end = merged = _merge(keys[side, :count], scores, source, lists, start)
+        rows, kept = raw.values[source : raw.offsets[user + 1]], lists.rows[start:]
+        count = _usable(rows, scores, source, keys[0], drops[user])
+        ordered, end = keys[_radix_sort(keys, count, buckets), :count], start
+        for component in range(len(scores)):
+            given, best = scores[component, source:], lists.scores[component, start:]
+            end = start + _merge(ordered, given, kept, best)
+        merged = end
         banned = excluded.values[excluded.offsets[user] : excluded.offsets[user + 1]]
         if len(banned):
             end = _exclude(lists, start, merged, banned, keys[0])

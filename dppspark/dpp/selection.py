@@ -65,7 +65,7 @@ def select(
     for first in range(0, users, stride):
         offsets = lists.offsets[first : first + stride + 1]
         part, chunk = slice(offsets[0], offsets[-1]), slice(first, first + stride)
-        raw = Ragged(offsets - offsets[0], lists.values[part])
+        raw = Ragged(offsets - offsets[0], plain(lists.values[part], np.int32))
         cleaned, drops = clean(raw, plain(flat_scores[part].T, np.float64))
         if drops.any() or len(shares) > 1:
             _refuse_bad_scores(raw, flat_scores[part], first)
@@ -98,7 +98,8 @@ def _flatten(
         entry = np.flatnonzero((rows < -1) | (rows >= size))[0]
         user = np.searchsorted(lengths.cumsum(), entry, side="right")
         raise InputError(f"candidates: row {user} holds {rows[entry]}, outside 0 to {size - 1}.")
-    return Ragged.from_lengths(lengths, rows), values if values.ndim == 2 else values[:, None]
+    offsets = np.concatenate([[0], lengths.cumsum()])
+    return Ragged(offsets, rows), values if values.ndim == 2 else values[:, None]
 
 
 def _joined(lists: ArrayLike | Sequence[ArrayLike], name: str) -> tuple[Array, Array]:
@@ -118,7 +119,7 @@ def _joined(lists: ArrayLike | Sequence[ArrayLike], name: str) -> tuple[Array, A
 def _catalogue(matrix: ArrayLike | sparse.sparray, rows: Array) -> Features:
     if isinstance(matrix, np.ndarray):
         few = len(rows) < len(matrix)  # then most of the catalogue need not be read
-        catalogue = Features.from_dense(matrix, rows[rows >= 0] if few else None)
+        catalogue = Features.from_dense(matrix, plain(rows[rows >= 0], np.int32) if few else None)
     else:
         catalogue, few = Features.from_csr(sparse.csr_array(matrix, copy=True)), False
     if few or np.isnan(catalogue.inverse_norms.sum()):

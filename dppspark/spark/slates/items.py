@@ -28,7 +28,7 @@ def item_table(items: DataFrame, columns: Columns, rules: Rules, id_type: DataTy
         named(columns.item).alias("item_id"),
         feature_column(items, columns.features).alias("features"),
         *([] if condition is None else [F.coalesce(condition, F.lit(False)).alias("eligible")]),
-        *[_cap_values(items, name).alias(f"cap_{index}") for index, name in enumerate(caps)],
+        *[cap_values(items, name).alias(f"cap_{index}") for index, name in enumerate(caps)],
     )
     frame, size = _measured(match_ids(frame, "item_id", id_type, "items"))
     for banned in rules.tables("exclude", columns, for_everyone=True):
@@ -66,7 +66,8 @@ def feature_column(items: DataFrame, name: str) -> Column:
     )
 
 
-def _cap_values(items: DataFrame, name: str) -> Column:
+def cap_values(items: DataFrame, name: str) -> Column:
+    """Return the values of a column, or of a list column, that a cap counts: not null or empty."""
     column = named(name)
     values = column if isinstance(type_of(items, name), ArrayType) else F.array(column)
     return F.array_remove(F.array_distinct(F.array_compact(values.cast("array<string>"))), "")

@@ -1,0 +1,62 @@
+"""A tournament tree: the item with the highest value, as values fall (compiled).
+
+A node is an integer that sorts as the value does, with its last bits given over to the item's
+number. So a match is one `max`, with no branch, and a tie within rounding goes to the earlier item.
+"""
+
+import numpy as np
+
+from dppspark.compiled import leaf
+from dppspark.dpp.arrays import Array
+
+_MAGNITUDE = 2**63 - 1
+_OUT = -(2**63)  # the node of an item whose value is -inf
+
+
+@leaf
+def tree_size(items: int) -> int:
+    """Return the length of the int64 array that holds a tree. Its second half is the items."""
+    size = 4
+    while size < 2 * items:
+        size *= 2
+    return size
+
+
+@leaf
+def _node(value: float, item: int, mask: int) -> int:
+    bits = np.float64(value).view(np.int64)
+    return ((bits ^ (bits >> 63 & _MAGNITUDE)) | mask) - item if value > -np.inf else _OUT
+
+
+@leaf
+def start(tree: Array, values: Array) -> None:
+    """Enter every item, and play all the matches."""
+    width = len(tree) >> 1
+    level = tree[width:]
+    for item in range(len(values)):
+        level[item] = _node(values[item], item, width - 1)
+    for item in range(len(values), width):
+        level[item] = _OUT
+    while width > 1:
+        width >>= 1
+        below, level = level, tree[width:]
+        for match in range(width):
+            level[match] = max(below[match], below[match + width])
+
+
+@leaf
+def lower(tree: Array, item: int, value: float) -> None:
+    """Give an item a new value, and replay its matches."""
+    width = len(tree) >> 1
+    best = tree[width + item] = _node(value, item, width - 1)
+    while width > 1:
+        best = max(best, tree[width + (item ^ width >> 1)])
+        width >>= 1
+        item &= width - 1
+        tree[width + item] = best
+
+
+@leaf
+def winner(tree: Array) -> int:
+    """Return the item with the highest value; -1 if all are -inf."""
+    return -1 if tree[1] == _OUT else ~tree[1] & (len(tree) >> 1) - 1
