@@ -24,7 +24,7 @@ class Slates(Section):
         seed: With the run date and the user's id, decides every random choice.
         window: In greedy mode, an item is compared with only this many before it.
         propensities: In sample mode, whether to write each item's inclusion probability.
-        max_candidates: A user's candidates past this number are trimmed to the best.
+        max_candidates: A user keeps at most this many candidates per component, the best.
     """
 
     k: PositiveInt = 10
@@ -33,10 +33,10 @@ class Slates(Section):
     diversity: Share | None = None
     weights: dict[str, Weight] | list[Weight] | None = None
     use_tuned: bool = True
-    seed: int = 0
-    window: PositiveInt | None = None
+    seed: Annotated[int, Field(ge=0, lt=2**32)] = 0
+    window: Annotated[int, Field(ge=2)] | None = None
     propensities: bool = False
-    max_candidates: PositiveInt | None = None
+    max_candidates: PositiveInt = 2_000
 
     @model_validator(mode="after")
     def _some_weight_is_positive(self) -> Self:
@@ -44,6 +44,30 @@ class Slates(Section):
         if weights is not None and not any(weights):
             raise ValueError("weights are all 0; give at least one component a positive weight")
         return self
+
+    @model_validator(mode="after")
+    def _options_suit_the_mode(self) -> Self:
+        if self.window and self.mode != "greedy":
+            raise ValueError('window needs mode = "greedy"')
+        if self.propensities and self.mode != "sample":
+            raise ValueError('propensities need mode = "sample": a greedy slate is not random')
+        return self
+
+
+class RuleTable(Source):
+    """A table of items, by user or for everybody.
+
+    Attributes:
+        everyone: Confirms that a table with further columns, but none for the user, is for all.
+    """
+
+    everyone: bool = False
+
+
+class PinTable(RuleTable):
+    """A table of pins, with an optional position."""
+
+    roles = ("user", "item", "position")
 
 
 class Pin(Section):
@@ -59,18 +83,18 @@ class Rules(Section):
     Attributes:
         exclude: A table of items not to show, per user or, with no user column, for all.
         exclude_items: Ids of items shown to nobody.
-        eligible: SQL over the item table's columns and `run_date`; other items are not shown.
+        eligible: A SQL condition on the item table, in which `{run_date}` stands for the date.
         pins: A table of items to show, with optional user and position columns.
         pin_items: Items pinned for everybody.
         caps: The most items in a slate per value of an item column.
     """
 
-    exclude: Source | None = None
-    exclude_items: list[int | str] = []  # noqa: RUF012
+    exclude: RuleTable | None = None
+    exclude_items: list[int | str] = []
     eligible: str | None = None
-    pins: Source | None = None
-    pin_items: list[Pin] = []  # noqa: RUF012
-    caps: dict[str, PositiveInt] = {}  # noqa: RUF012
+    pins: PinTable | None = None
+    pin_items: list[Pin] = []
+    caps: dict[str, PositiveInt] = {}
 
 
 class Freshness(Section):

@@ -1,0 +1,134 @@
+"""`dppspark explain`: replay one user's slate, and say why each item is there."""
+
+from collections.abc import Iterator
+from datetime import date
+from typing import Any
+
+from pydantic import BaseModel
+from pyspark.sql import SparkSession
+from pyspark.sql import functions as F
+from rich.console import Group
+from rich.text import Text
+
+from dppspark.app.config import Config
+from dppspark.app.config.slates import Freshness, Rules, Slates
+from dppspark.app.nightly.dates import resolve_run_date
+from dppspark.app.nightly.night import open_night
+from dppspark.app.nightly.plan import Blend, Plan, components, load_plan, make_plan
+from dppspark.app.nightly.replay import Replay, replay_slates, user_frame
+from dppspark.app.nightly.summary import describe_blend
+from dppspark.app.record import RunRecord, load_record
+from dppspark.app.secrets import masked
+from dppspark.app.sources.reader import origins
+from dppspark.app.tables import Table, open_table
+from dppspark.app.weights import latest_weights
+from dppspark.errors import InputError
+
+_RULE_TABLES = ("exclude", "pins")
+
+
+class Explanation(BaseModel):
+    """One user's replayed slate.
+
+    Attributes:
+        published: The items that the table has for them, or None if the date is not published.
+        changes: What is known to have changed since then.
+    """
+
+    run_date: date
+    blend: Blend
+    replay: Replay
+    published: list[str] | None
+    changes: list[str]
+
+    @property
+    def matches(self) -> bool:
+        """Whether the replay is the published slate."""
+        return self.published == [pick.item for pick in self.replay.reasons.slate]
+
+    def __rich__(self) -> Group:
+        reasons, displaced = self.replay.reasons, self.replay.displaced()
+        heading = (
+            f"User {reasons.user} on {self.run_date}: "
+            f"{len(reasons.slate)} of {reasons.candidates:,} candidates"
+        )
+        return Group(
+            Text(heading, "bold"),
+            Text(f"Blend: {describe_blend(self.blend)}"),
+            self._verdict(),
+            self.replay.beside_top_k(),
+            self.replay.why(),
+            displaced if displaced.row_count else Text("No higher-scored item was displaced."),
+        )
+
+    def _verdict(self) -> Text:
+        if self.published is None:
+            return Text("Nothing is published for this date. This is what a run would choose.")
+        if self.matches:
+            return Text("The replay equals the published slate.", "green")
+        return Text(
+            "Warning: the replay differs from the published slate, which has the items "
+            f"{', '.join(self.published) or '(none)'}. Changed since then: "
+            f"{', '.join(self.changes) or 'the inputs, the weights or earlier dates'}.",
+            "yellow",
+        )
+
+
+def run(spark: SparkSession, config: Config, run_date: date | None, user: str) -> Explanation:
+    """Replay `user`'s slate as its run was told to make it. The date is by default the latest."""
+    table = open_table(spark, config.require("output"), "slates")
+    dates = table.dates()
+    run_date = resolve_run_date(spark, config, run_date or max(dates, default=None))
+    record = load_record(table, run_date)
+    config = _as_recorded(config, record) if record else config
+    plan = _recorded_plan(spark, config, record) if record else load_plan(spark, config, run_date)
+    with open_night(table, config, run_date, plan, user_frame(spark, [user])) as night:
+        replays = replay_slates(night)
+    if not replays:
+        raise InputError(
+            f"No user {user!r} has events or candidates before {run_date}. Give --user as the "
+            "slates table has it, or choose another --run-date."
+        )
+    reasons = replays[0].reasons
+    own = {"weights": reasons.weights, "diversity": reasons.diversity}
+    return Explanation(
+        run_date=run_date,
+        blend=plan.blend.model_copy(update=own),
+        replay=replays[0],
+        published=_published(table, run_date, reasons.user) if run_date in dates else None,
+        changes=list(_changes(spark, config, record)) if record else [],
+    )
+
+
+def _as_recorded(config: Config, record: RunRecord) -> Config:
+    """Take the run's own settings. Sources stay as configured: the record masks credentials."""
+    recorded = record.config
+    tables = {name: getattr(config.rules, name) for name in _RULE_TABLES}
+    sections = {
+        "slates": Slates(**recorded["slates"]),
+        "freshness": Freshness(**recorded["freshness"]),
+        "rules": Rules(**recorded["rules"] | tables),
+    }
+    return config.model_copy(update=sections)
+
+
+def _recorded_plan(spark: SparkSession, config: Config, record: RunRecord) -> Plan:
+    """Use the weights that the run used, and not any that were tuned after it."""
+    day = Blend(**record.summary["blend"]).tuned_on
+    tuned = latest_weights(spark, config, day, components(config)) if day else None
+    return make_plan(config, record.run_date, tuned)
+
+
+def _published(table: Table, run_date: date, user: str) -> list[str]:
+    rows = table.read([run_date]).where(F.col("user_id").cast("string") == user)
+    return [str(item) for _, item in sorted(rows.select("rank", "item_id").collect())]
+
+
+def _changes(spark: SparkSession, config: Config, record: RunRecord) -> Iterator[str]:
+    now: dict[str, Any] = masked(config.model_dump(mode="json", exclude_none=True))
+    for section in ("events", "items", "candidates", "rules"):
+        if now.get(section) != record.config.get(section):
+            yield f"[{section}] in the config"
+    for name, origin in masked(origins(spark)).items():
+        if origin != record.inputs.get(name, origin):
+            yield f"the data of {name}"

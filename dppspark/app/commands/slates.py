@@ -1,0 +1,59 @@
+"""`dppspark slates`: publish a varied slate for every user."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from datetime import date
+
+from pyspark.sql import DataFrame, SparkSession
+
+from dppspark.app.config import Config
+from dppspark.app.nightly.dates import resolve_run_date, today
+from dppspark.app.nightly.freshness import previous_date
+from dppspark.app.nightly.gates import check_inputs, check_slates
+from dppspark.app.nightly.night import Night, open_night
+from dppspark.app.nightly.plan import configured_weights, load_plan
+from dppspark.app.nightly.summary import RunSummary
+from dppspark.app.nightly.tally import tally_slates
+from dppspark.app.record import save_record
+from dppspark.app.tables import open_table
+from dppspark.spark.slates.api import slate_rows, user_slates
+
+
+def run(spark: SparkSession, config: Config, run_date: date | None) -> RunSummary:
+    """Build the slates for one date and replace that date in the output table."""
+    configured_weights(config)  # a mistake in them is reported before any event is read
+    table = open_table(spark, config.require("output"), "slates")
+    run_date = resolve_run_date(spark, config, run_date)
+    with open_night(table, config, run_date, load_plan(spark, config, run_date)) as night:
+        return publish_slates(night)
+
+
+def publish_slates(night: Night) -> RunSummary:
+    """Build the night's slates, pass them through the gates, then publish and record them."""
+    config, run_date, table, counts = night.config, night.run_date, night.table, night.inputs.counts
+    check_inputs(counts, config.gates, run_date, today(table.spark))
+    since = previous_date(table, run_date) if config.freshness.churn else None
+    with _computed_once(night) as slates:
+        with night.stages("choose slates"):
+            tally = tally_slates(slates, counts.users, table.read([since]) if since else None)
+        check_slates(tally, config.gates, run_date)
+        with night.stages("publish"):
+            table.replace_date(slate_rows(slates), run_date)
+    summary = RunSummary.of(night, tally, since)
+    summary.record = save_record(table, config, run_date, summary)
+    return summary
+
+
+@contextmanager
+def _computed_once(night: Night) -> Iterator[DataFrame]:
+    """Hold each user's slate, so that the gates see the very rows that are published."""
+    inputs, plan = night.inputs, night.plan
+    candidates, items = inputs.candidates, inputs.items
+    with night.stages("choose slates"):
+        slates = user_slates(
+            candidates, items, plan.settings, plan.components, plan.weights, night.rules
+        ).persist()
+    try:
+        yield slates
+    finally:
+        slates.unpersist()

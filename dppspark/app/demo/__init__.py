@@ -1,0 +1,1 @@
+"""A generated news site on which to show the product."""

@@ -1,0 +1,154 @@
+"""Why a slate holds its items, worked out on the worker that chooses it."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+import numpy as np
+import pyarrow as pa
+from pydantic import BaseModel
+
+from dppspark.dpp.arrays import Array
+from dppspark.dpp.settings import Settings
+from dppspark.dpp.slates import choose_slates
+from dppspark.dpp.user import directions
+from dppspark.spark.slates.batches import UserBatch
+from dppspark.spark.slates.grouping import score_names
+from dppspark.spark.slates.output import slate_columns
+from dppspark.spark.slates.weights import Weights
+
+_NAMED_RIVALS = 3
+
+
+class Rival(BaseModel):
+    """A higher-scored candidate that was left out, and the place of the item most like it."""
+
+    item: str
+    score: float
+    like_rank: int
+    similarity: float
+
+
+class Pick(BaseModel):
+    """One item of a slate. Ids are text. A pin that was no candidate has no scores.
+
+    Attributes:
+        score: The weighted sum of its standardised scores, by which top-k is ordered.
+        scores: Each component's own score.
+        favoured_by: The component that adds most to `score`.
+        displaced: The best of the candidates that it is the first in the slate to overtake.
+        more_displaced: How many others it overtakes.
+    """
+
+    item: str
+    source: str
+    score: float | None = None
+    scores: dict[str, float | None] = {}
+    favoured_by: str | None = None
+    displaced: list[Rival] = []
+    more_displaced: int = 0
+
+
+class Reasons(BaseModel):
+    """A user's slate, beside their top-k under the same weights and rules."""
+
+    user: str
+    candidates: int
+    weights: dict[str, float]
+    diversity: float
+    slate: list[Pick]
+    top_k: list[str]
+
+    def items(self) -> set[str]:
+        """Return every item that is mentioned."""
+        rivals = [rival.item for pick in self.slate for rival in pick.displaced]
+        return {*self.top_k, *rivals, *(pick.item for pick in self.slate)}
+
+
+def reason_columns(
+    users: UserBatch, settings: Settings, weights: Weights, components: Sequence[str]
+) -> list[object]:
+    """Return one column, with each user's `Reasons` as JSON."""
+    found = _explain_batch(users, settings, weights, components)
+    return [pa.array([reasons.model_dump_json() for reasons in found], pa.string())]
+
+
+def _explain_batch(
+    users: UserBatch, settings: Settings, weights: Weights, components: Sequence[str]
+) -> Iterator[Reasons]:
+    table, batch, catalogue, _ = users
+    _, chosen, sources, *_ = slate_columns(users, settings, weights)
+    slates, sources = catalogue.rows_of(chosen), sources.to_pylist()  # type: ignore[attr-defined]
+    shares, diversity = weights.of(table, settings)
+    plain = replace(settings, blend="kernel", mode="greedy", propensities=False)
+    top_k = choose_slates(batch, plain, shares, np.zeros(batch.users)).rows
+    for index, usable in enumerate(batch.usable_weights(shares)):
+        user = _Scored(users, index, usable, components)
+        yield Reasons(
+            user=str(table["user_id"][index].as_py()),
+            candidates=len(user.rows),
+            weights=dict(zip(components, usable, strict=True)),
+            diversity=diversity[index],
+            slate=list(user.picks(slates.at(index), sources[index])),
+            top_k=[user.id_of(row) for row in top_k[index] if row >= 0],
+        )
+
+
+class _Scored:
+    """One user's candidates, with what each component adds to their blended scores."""
+
+    def __init__(
+        self, users: UserBatch, index: int, weights: Array, components: Sequence[str]
+    ) -> None:
+        lists = users.batch.lists
+        start, end = lists.offsets[index : index + 2]
+        self._users, self._index, self._components = users, index, components
+        self.rows = lists.rows[start:end]
+        parts = weights[:, None] * lists.scores[:, start:end]
+        self._blended = parts.sum(axis=0)
+        self._favourite = np.where(weights[:, None] > 0, parts, -np.inf).argmax(axis=0)
+
+    def id_of(self, row: int) -> str:
+        return str(self._users.catalogue.ids[int(row)].as_py())
+
+    def picks(self, slate: Array, sources: Sequence[str]) -> Iterator[Pick]:
+        """Yield the slate's items. A candidate that was left out is a rival of at most one."""
+        entries = {row: entry for entry, row in enumerate(self.rows)}
+        waiting = np.flatnonzero(~np.isin(self.rows, slate))
+        waiting = waiting[np.argsort(-self._blended[waiting], kind="stable")]
+        given = self._given_scores()
+        for row, source in zip(slate, sources, strict=True):
+            pick = Pick(item=self.id_of(row), source=source)
+            if (entry := entries.get(row)) is not None:
+                pick.score, pick.scores = float(self._blended[entry]), given[pick.item]
+            if entry is not None and source != "pinned":
+                overtaken = int((self._blended[waiting] > self._blended[entry]).sum())
+                named, waiting = waiting[: min(overtaken, _NAMED_RIVALS)], waiting[overtaken:]
+                pick.favoured_by = self._components[self._favourite[entry]]
+                pick.displaced = [self._rival(rival, slate) for rival in named]
+                pick.more_displaced = overtaken - len(named)
+            yield pick
+
+    def _rival(self, entry: int, slate: Array) -> Rival:
+        unit = directions(self._users.batch.features, np.append(slate, self.rows[entry]))
+        cosines = unit[:-1] @ unit[-1]
+        return Rival(
+            item=self.id_of(self.rows[entry]),
+            score=self._blended[entry],
+            like_rank=int(cosines.argmax()) + 1,
+            similarity=cosines.max(),
+        )
+
+    def _given_scores(self) -> dict[str, dict[str, float | None]]:
+        """Return the scores as they came. Of an item's repeated rows, the highest counts."""
+        row = self._users.table.slice(self._index, 1).to_pylist()[0]
+        columns = np.array([row[name] for name in score_names(len(self._components))], float)
+        best: dict[str, Array] = {}
+        for item, scores in zip(map(str, row["item_id"]), columns.T, strict=True):
+            best[item] = np.fmax(best.get(item, scores), scores)
+        return {
+            item: {
+                name: float(score) if np.isfinite(score) else None
+                for name, score in zip(self._components, scores, strict=True)
+            }
+            for item, scores in best.items()
+        }
