@@ -17,15 +17,15 @@ Names = Annotated[tuple[str, ...], BeforeValidator(_as_list)]
 
 
 class MondrianSimilarity(Section):
-    """The Mondrian kernel on the numeric columns, each scaled to its range.
+    """The Mondrian kernel on the numeric columns, each scaled by its standard deviation.
 
     Attributes:
         trees: The number of random partitions. More give a closer Laplace similarity.
-        lifetime: Similarity is `exp(-lifetime * L1 distance)`.
+        lifetime: Similarity is `exp(-lifetime * mean absolute difference)`.
     """
 
-    trees: PositiveInt = 32
-    lifetime: PositiveFloat = 3.0
+    trees: PositiveInt = 64
+    lifetime: PositiveFloat = 1.0
 
 
 class Items(Source):
@@ -55,7 +55,7 @@ class Items(Source):
     numeric_similarity: Literal["rank", "mondrian"] = "rank"
     mondrian: MondrianSimilarity = MondrianSimilarity()
     learned: bool = False
-    weights: dict[str, PositiveFloat] = {}  # noqa: RUF012
+    weights: dict[str, PositiveFloat] = {}
     time_format: str | None = None
 
     @property
@@ -67,6 +67,14 @@ class Items(Source):
     def uses_learned(self) -> bool:
         """Whether features need vectors learned from events."""
         return self.learned or not self.feature_columns
+
+    def cap_column(self, name: str) -> str:
+        """Return the column of the described items that a cap on `name` counts by.
+
+        A tags column counts by each tag, not by its whole text.
+        """
+        tags = {column.casefold(): f"{column}_list" for column in self.tags}
+        return tags.get(name.casefold(), name)
 
     @model_validator(mode="after")
     def _weights_name_features(self) -> Self:

@@ -1,0 +1,89 @@
+"""Opening the sources of a config, with matching ids. Mistakes surface here, before heavy work."""
+
+from contextlib import ExitStack
+from dataclasses import dataclass
+from datetime import date
+
+from pyspark.sql import DataFrame, SparkSession
+from pyspark.sql import functions as F
+
+from dppspark.app.config import Config
+from dppspark.app.config.candidates import Candidates
+from dppspark.app.inputs.ids import IdTypes
+from dppspark.app.inputs.items import ItemTable, item_table, read_item_rows
+from dppspark.app.inputs.log import Keep, Log, tally_log
+from dppspark.app.inputs.scoring import Models, load_models
+from dppspark.app.inputs.table import read_candidate_table
+from dppspark.app.progress import Stages
+from dppspark.app.sources import read_events, read_source
+from dppspark.errors import InputError
+
+
+@dataclass(frozen=True)
+class Sources:
+    """What a config points at, as it stood before a date.
+
+    Attributes:
+        table: The user's own candidates.
+        newcomers: The users table.
+        keep: Caches a frame until `cleanup` is closed.
+    """
+
+    config: Config
+    settings: Candidates
+    ids: IdTypes
+    log: Log | None
+    items: ItemTable | None
+    table: DataFrame | None
+    newcomers: DataFrame | None
+    models: Models
+    keep: Keep
+    cleanup: ExitStack
+
+
+def read_sources(
+    spark: SparkSession, config: Config, before: date, stages: Stages, cleanup: ExitStack
+) -> Sources:
+    """Read each source, and count the rows of the events and items."""
+
+    def keep(frame: DataFrame) -> DataFrame:
+        cleanup.callback(frame.unpersist)
+        return frame.persist()
+
+    settings = config.candidates or Candidates()
+    _require_events(config, settings)
+    events = config.events and read_events(spark, config.events, before, keep_dropped=True)
+    rows = config.items and read_item_rows(spark, config.items, before)
+    table = read_candidate_table(spark, settings, before) if settings.is_table else None
+    users = settings.users and read_source(
+        spark, settings.users, "candidates.users", ("user",), others=False, day=before
+    )
+    models = load_models(spark, settings, before)
+    ids = _id_types(table, events, rows)
+
+    log = items = None
+    if events is not None:
+        marked = keep(events)
+        usable = ids.match(marked.where(F.col("dropped").isNull()).drop("dropped"), "events")
+        log = Log(usable, tally_log(marked, before), settings, keep, stages)
+    if rows is not None and config.items is not None:
+        items = item_table(ids.match(rows, "items"), config.items, keep)
+    newcomers = None if users is None else ids.match(users, "candidates.users")
+    return Sources(config, settings, ids, log, items, table, newcomers, models, keep, cleanup)
+
+
+def _require_events(config: Config, settings: Candidates) -> None:
+    if not settings.is_table:
+        config.require("events")
+    elif config.events is None and (config.items is None or config.items.uses_learned):
+        raise InputError(
+            "items: nothing says which items are alike. Set embedding, tags, text or numeric "
+            f"under [items] in {config.file}, or add [events] to learn it from."
+        )
+
+
+def _id_types(table: DataFrame | None, events: DataFrame | None, rows: DataFrame | None) -> IdTypes:
+    if table is not None:
+        return IdTypes.of(table)
+    assert events is not None
+    return IdTypes.of(events) if rows is None else IdTypes.of(events).meeting(rows)

@@ -1,0 +1,118 @@
+"""Everything about the items that generation needs, as arrays that are sent to every worker."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow as pa
+from pyspark.sql import Column, DataFrame
+from pyspark.sql import functions as F
+
+from dppspark.errors import InputError
+from dppspark.spark.arrow import collect_arrow, dense_rows
+from dppspark.spark.candidates.index import build_index
+from dppspark.spark.candidates.interactions import item_key
+from dppspark.spark.candidates.interest import Interest
+from dppspark.spark.candidates.retrieve import Caps, Shelf, spread_over_caps
+from dppspark.spark.candidates.trending import Trend
+from dppspark.spark.slates.arrays import lengths, whole_column
+from dppspark.spark.slates.items import cap_values
+
+
+@dataclass(frozen=True)
+class Catalogue:
+    """Items in the order of their `keys`.
+
+    Attributes:
+        ids: The ids, in their own type.
+        item_scores: Further scores that all users share, by component.
+        half_life: That of the trending score, in days.
+        spread: How many items each user gets that fit the caps together.
+    """
+
+    ids: pa.Array
+    keys: np.ndarray
+    interest: Interest
+    item_scores: dict[str, np.ndarray]
+    shelf: Shelf
+    half_life: float
+    spread: int
+
+
+def offered_items(
+    items: DataFrame, caps: Mapping[str, int], scores: Mapping[str, Column]
+) -> DataFrame:
+    """Describe the `items` that may be shown: item_id, `groups` under caps, and `scores`."""
+    groups = [_groups(items, name, limit) for name, limit in caps.items()]
+    return items.select(
+        "item_id",
+        F.concat(F.array().cast("array<struct<key: long, limit: int>>"), *groups).alias("groups"),
+        F.array(*scores.values()).cast("array<float>").alias("scores"),
+    )
+
+
+def _groups(items: DataFrame, name: str, limit: int) -> Column:
+    return F.transform(
+        F.coalesce(cap_values(items, name), F.array()),
+        lambda value: F.struct(
+            F.xxhash64(F.lit(name), value).alias("key"), F.lit(limit).alias("limit")
+        ),
+    )
+
+
+def collect_items(activity: DataFrame, factors: DataFrame | None, offered: DataFrame) -> pa.Table:
+    """Join what is known of each item, and bring it to the driver in the order of `key`."""
+    if factors is not None:
+        activity = activity.join(factors, "item_id", "left")
+    table = collect_arrow(activity.join(offered, "item_id", "full").withColumn("key", item_key()))
+    return table.sort_by("key").combine_chunks()
+
+
+def build_catalogue(
+    table: pa.Table, trend: Trend, score_names: Sequence[str], spread: int, max_scanned: int
+) -> Catalogue:
+    """Fit the scores and build the index from the result of `collect_items`."""
+    eligible = np.flatnonzero(table["groups"].is_valid())
+    if len(eligible) == 0:
+        raise InputError("rules: no item may be shown. Check eligible and exclude under [rules].")
+    users = table["users"].fill_null(0).to_numpy()
+    counts = _matrix(table["counts"], 2 * len(trend.half_lives) + 1)
+    trending, half_life = trend.scores(users, counts)
+    has_factors = "vector" in table.column_names
+    factors = _matrix(table["vector"]) if has_factors else np.zeros((len(table), 1), np.float32)
+    interest = Interest.fit(factors, users, trending)
+    scores = _matrix(table["scores"], len(score_names)).T.copy()
+    rankings = np.array([_ranked(eligible, row) for row in (*scores, trending)], np.int32)
+    caps = _caps(table["groups"].chunk(0))
+    indexed = eligible if has_factors else eligible[:1]
+    shelf = Shelf(
+        index=build_index(interest.targets(indexed), indexed, max_scanned),
+        rankings=rankings,
+        reserve=spread_over_caps(rankings[-1], caps, spread),
+        caps=caps,
+    )
+    return Catalogue(
+        ids=table["item_id"].chunk(0),
+        keys=table["key"].to_numpy(),
+        interest=interest,
+        item_scores=dict(zip(score_names, scores, strict=True)),
+        shelf=shelf,
+        half_life=half_life,
+        spread=spread if len(caps.limits) else 0,
+    )
+
+
+def _matrix(column: pa.ChunkedArray, width: int | None = None) -> np.ndarray:
+    lists = whole_column(column)
+    return dense_rows(lists, lengths(lists).max() if width is None else width)
+
+
+def _ranked(items: np.ndarray, scores: np.ndarray) -> np.ndarray:
+    return items[np.argsort(-scores[items], kind="stable")]
+
+
+def _caps(groups: pa.ListArray) -> Caps:
+    entries = groups.flatten()
+    _, first, numbers = np.unique(entries.field("key").to_numpy(), True, True)
+    offsets = np.append(0, np.cumsum(lengths(groups)))
+    return Caps(offsets, numbers, entries.field("limit").to_numpy()[first].astype(np.int64))

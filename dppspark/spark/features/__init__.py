@@ -1,0 +1,1 @@
+"""Item features from embeddings, tags, text and numbers, alone or together."""

@@ -1,0 +1,86 @@
+"""The parts that an item's feature vector is made of."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from pyspark.sql import Column, DataFrame
+from pyspark.sql import functions as F
+from pyspark.sql.types import ArrayType
+from scipy import sparse
+
+from dppspark.spark.arrow import dense_rows
+from dppspark.spark.columns import type_of
+from dppspark.spark.features.numbers import Ranks, number_list
+from dppspark.spark.features.tokens import Vocabulary, count_tokens, rarity, token_keys
+from dppspark.spark.slates.arrays import floats, lengths
+from dppspark.spark.slates.items import feature_column, item_table
+from dppspark.spark.slates.rules import Columns, Rules
+
+Rows = np.ndarray | sparse.csr_array
+
+
+@dataclass(frozen=True)
+class Block:
+    """One kind of feature.
+
+    Attributes:
+        column: What a worker is given of each item.
+        encode: Makes rows from that.
+        sparse_width: How many mostly empty columns those have; None for too many to count.
+    """
+
+    column: Column
+    encode: Callable[[pa.Array], Rows]
+    sparse_width: int | None
+
+
+def vector_block(items: DataFrame, name: str) -> Block:
+    """Use a column of arrays or ML vectors, after a pass that checks that their lengths agree."""
+    checked = item_table(items, Columns(features=name), Rules(), type_of(items, "item_id")).frame
+    column = feature_column(items, name)
+    is_dense = isinstance(type_of(checked, "features"), ArrayType)
+    if not is_dense:
+        return Block(column, sparse_rows, None)
+    if not isinstance(type_of(items, name), ArrayType):
+        column = column["values"]
+    width = checked.select(F.size("features")).head()
+    return dense_block(column, width[0] if width else 0)
+
+
+def dense_block(column: Column, width: int) -> Block:
+    """Use a column of arrays that are known to have this `width`."""
+    return Block(column, partial(dense_rows, width=width), 0)
+
+
+def sparse_rows(column: pa.Array) -> sparse.csr_array:
+    """Read structs of `indices` and `values`. Null indices mean a dense vector."""
+    indices, values = (pc.struct_field(column, name) for name in ("indices", "values"))
+    counts = lengths(values)
+    offsets = np.append(0, np.cumsum(counts))
+    columns = np.arange(offsets[-1]) - np.repeat(offsets[:-1], counts)
+    listed = indices.is_valid().to_numpy(zero_copy_only=False)
+    columns[np.repeat(listed, counts)] = indices.flatten().to_numpy()
+    entries = floats(values.flatten(), np.float32)
+    return sparse.csr_array((entries, columns, offsets), (len(column), 2**31))
+
+
+def token_blocks(
+    items: DataFrame, size: int, tags: Sequence[Column], words: Sequence[Column]
+) -> list[Block]:
+    """Make a block of each list of `tags`, then of `words`, for a table of `size` items."""
+    keys = [token_keys(tokens) for tokens in (*tags, *words)]
+    blocks = []
+    for number, (known, counts) in enumerate(count_tokens(items, keys) if keys else []):
+        weights = np.ones(len(known)) if number < len(tags) else rarity(counts, size)
+        blocks.append(Block(keys[number], Vocabulary(known, counts, weights), len(known)))
+    return blocks
+
+
+def rank_block(items: DataFrame, columns: Sequence[Column]) -> Block:
+    """Make one block of all the numeric `columns`."""
+    numbers = number_list(columns)
+    return Block(numbers, Ranks.fit(items, numbers), 0)

@@ -1,0 +1,82 @@
+"""Joining blocks into one vector, so that cosine is the weighted mean of the blocks' cosines."""
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+import pyarrow as pa
+from pyspark.sql import DataFrame
+from pyspark.sql.types import ArrayType, FloatType, IntegerType, StructField, StructType
+from scipy import sparse
+
+from dppspark.spark.columns import named
+from dppspark.spark.features.blocks import Block, Rows
+from dppspark.spark.slates.arrays import as_lists
+
+MAX_DENSE_TOKENS = 128  # up to here, dense vectors select several times faster than sparse ones
+
+_DENSE = ArrayType(FloatType())
+_SPARSE = StructType(
+    [StructField("indices", ArrayType(IntegerType())), StructField("values", _DENSE)]
+)
+
+
+def with_features(
+    items: DataFrame, blocks: Sequence[Block], weights: Sequence[float], spent: Sequence[str] = ()
+) -> DataFrame:
+    """Add `features`: each block at unit length, times the root of its weight, side by side.
+
+    The result is `array<float>`, or a struct of `indices` and `values` if there are many tokens.
+    The columns in `spent` are dropped.
+    """
+    widths = [block.sparse_width for block in blocks]
+    dense = None not in widths and sum(filter(None, widths)) <= MAX_DENSE_TOKENS
+    gone = {name.casefold() for name in (*spent, "features")}
+    kept = [field for field in items.schema if field.name.casefold() not in gone]
+    names = [field.name for field in kept]
+    encoders = [block.encode for block in blocks]
+
+    def combine(batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+        for batch in filter(len, batches):
+            given = batch.columns[len(names) :]
+            parts = [
+                _scaled(encode(column), weight)
+                for encode, column, weight in zip(encoders, given, weights, strict=True)
+            ]
+            features = _dense_column(parts) if dense else _sparse_column(parts)
+            yield pa.record_batch([*batch.columns[: len(names)], features], [*names, "features"])
+
+    inputs = [block.column.alias(f"_block_{number}") for number, block in enumerate(blocks)]
+    schema = StructType([*kept, StructField("features", _DENSE if dense else _SPARSE)])
+    return items.select(*map(named, names), *inputs).mapInArrow(combine, schema)
+
+
+def _scaled(rows: Rows, weight: float) -> Rows:
+    """Give each row the length `sqrt(weight)`. Zeros stay zeros, and a NaN stays to be reported."""
+    rows = rows.astype(np.float64)
+    squared = rows.power(2).sum(axis=1) if sparse.issparse(rows) else (rows**2).sum(axis=1)
+    scales = np.sqrt(weight / np.where(squared == 0, 1, squared))
+    if isinstance(rows, np.ndarray):
+        return rows * scales[:, None]
+    rows.data *= np.repeat(scales, np.diff(rows.indptr))
+    return rows
+
+
+def _dense_column(parts: Sequence[Rows]) -> pa.Array:
+    arrays = [part if isinstance(part, np.ndarray) else part.toarray() for part in parts]
+    rows = np.hstack(arrays, dtype=np.float32)
+    return as_lists(np.full(len(rows), rows.shape[1]), pa.array(rows.ravel()))
+
+
+def _sparse_column(parts: Sequence[Rows]) -> pa.Array:
+    """Interleave the parts' columns, so that no part's width need be known."""
+    entries = [sparse.coo_array(part) for part in parts]
+    room = 2**31 // len(parts)
+    rows = np.concatenate([part.row for part in entries])
+    columns = np.concatenate(
+        [part.col.astype(np.int64) % room * len(parts) + n for n, part in enumerate(entries)]
+    )
+    values = np.concatenate([part.data for part in entries])
+    joined = sparse.csr_array((values, (rows, columns)), (parts[0].shape[0], 2**31))
+    flat = pa.array(joined.indices, pa.int32()), pa.array(joined.data.astype(np.float32))
+    lists = [as_lists(np.diff(joined.indptr), column) for column in flat]
+    return pa.StructArray.from_arrays(lists, ["indices", "values"])

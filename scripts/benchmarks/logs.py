@@ -1,0 +1,143 @@
+"""The three public logs, as configs, and their candidates and held-out events cached as Parquet."""
+
+from dataclasses import dataclass
+from datetime import date, timedelta
+from pathlib import Path
+from typing import Any
+
+from pyspark.sql import DataFrame, SparkSession
+from pyspark.sql import functions as F
+
+from dppspark.app.config import Config
+from dppspark.app.inputs import read_inputs
+from dppspark.app.sources import read_events
+
+# The windows before the test one are for choosing defaults and for tuning.
+WINDOWS = ("test", "validation", "earlier")
+
+
+@dataclass(frozen=True)
+class Log:
+    """A log whose test window is the `days` before `end`. Relevant events reach `min_value`."""
+
+    name: str
+    end: date
+    days: int
+    min_value: float
+
+    def start(self, window: str) -> date:
+        """Return the first held-out date of one of `WINDOWS`."""
+        return self.end - timedelta(self.days * (WINDOWS.index(window) + 1))
+
+    def config(self, data: Path, **sections: Any) -> Config:
+        """Return the config that reads this log, as published, from the folder `data`."""
+        return Config.model_validate(_SECTIONS[self.name](data / self.name) | sections)
+
+
+LOGS = (
+    Log("movietweetings", date(2013, 9, 3), 21, 7),
+    Log("online_retail", date(2011, 12, 10), 21, 1),
+    Log("ebnerd", date(2023, 6, 1), 1, 1),
+)
+
+
+def _movietweetings(folder: Path) -> dict[str, Any]:
+    return {
+        "events": {
+            "path": str(folder / "ratings.dat"),
+            "format": "csv",
+            "options": {"sep": "::"},
+            "names": ["user", "film", "rating", "time"],
+            "columns": {"user": "user", "item": "film", "time": "time", "value": "rating"},
+        },
+        "items": {
+            "path": str(folder / "movies.dat"),
+            "format": "csv",
+            "options": {"sep": "::"},
+            "names": ["film", "title", "genres"],
+            "columns": {"item": "film", "title": "title"},
+            "tags": "genres",
+        },
+    }
+
+
+def _online_retail(folder: Path) -> dict[str, Any]:
+    shared = {"item": "StockCode", "time": "InvoiceDate"}
+    return {
+        "events": {
+            "path": str(folder),
+            "where": "Quantity > 0",
+            "columns": {"user": "cast(CustomerID as bigint)", "value": "Quantity", **shared},
+        },
+        "items": {
+            "path": str(folder),
+            "where": "Quantity > 0 and UnitPrice > 0",
+            "columns": {"title": "Description", **shared},
+            "text": "Description",
+        },
+    }
+
+
+def _ebnerd(folder: Path) -> dict[str, Any]:
+    impressions = {
+        "path": str(folder / "*" / "behaviors.parquet"),
+        "columns": {
+            "item": "article_ids_inview",
+            "clicked": "article_ids_clicked",
+            "time": "impression_time",
+        },
+    }
+    history = {
+        "path": str(folder / "train" / "history.parquet"),
+        "columns": {"item": "article_id_fixed", "time": "impression_time_fixed"},
+    }
+    return {"events": impressions | {"also": [history]}}
+
+
+_SECTIONS = {"movietweetings": _movietweetings, "online_retail": _online_retail, "ebnerd": _ebnerd}
+
+
+@dataclass(frozen=True)
+class Window:
+    """The default inputs at the start of a window, for the users who can be scored in it.
+
+    Attributes:
+        candidates: One row per user, with a list for item_id and for each component.
+        items: item_id, features and title.
+        relevant: user_id and item_id of relevant events in the window, on items new to the user.
+    """
+
+    candidates: DataFrame
+    items: DataFrame
+    relevant: DataFrame
+
+
+def load_window(spark: SparkSession, data: Path, cache: Path, log: Log, window: str) -> Window:
+    """Read a window from the folder `cache`, first building it from `data` if it is not there."""
+    folder = cache / log.name / window
+    if not (folder / "relevant" / "_SUCCESS").exists():
+        _build_window(spark, data, folder, log, window)
+    parts = ("candidates", "items", "relevant")
+    return Window(*(spark.read.parquet(str(folder / part)) for part in parts))
+
+
+def _build_window(spark: SparkSession, data: Path, folder: Path, log: Log, window: str) -> None:
+    config, start = log.config(data), log.start(window)
+    later = read_events(spark, config.require("events"), before=start + timedelta(log.days))
+    liked = F.col("clicked") & (F.col("value") >= log.min_value)
+    pair = ["user_id", "item_id"]
+    with read_inputs(spark, config, start) as inputs:
+        assert inputs.events is not None
+        seen = inputs.events.where("clicked").select(pair)
+        held_out = later.where(
+            liked & (F.col("time") >= F.lit(start.isoformat()).cast("timestamp"))
+        )
+        relevant = held_out.select(pair).subtract(seen).join(seen, "user_id", "semi").persist()
+        frames = {
+            "candidates": inputs.candidates.join(relevant, "user_id", "semi"),
+            "items": inputs.items.select("item_id", "features", "title"),
+            "relevant": relevant,
+        }
+        for part, frame in frames.items():
+            frame.write.mode("overwrite").parquet(str(folder / part))
+        relevant.unpersist()
