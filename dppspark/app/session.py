@@ -77,9 +77,11 @@ def start_session(
         chosen["spark.app.name"] = f"dppspark {name}"
 
     defaults = _DEFAULTS | _thread_limits(chosen) | _catalogs(java, chosen, tables or {})
+    if chosen["spark.master"].startswith("local"):  # local-cluster too
+        python = chosen.get("spark.pyspark.python", sys.executable)
+        os.environ.setdefault("PYSPARK_PYTHON", python)
     if _is_local(chosen):
         defaults |= _laptop_defaults(chosen)
-        os.environ.setdefault("PYSPARK_PYTHON", sys.executable)
         for form in connectors.LAKE_FORMATS:
             if form in formats and not connectors.has_connector(java, form):
                 connectors.add_connector(java, form, chosen)

@@ -56,7 +56,6 @@ def _apply(override: str, document: dict[str, Any]) -> None:
         table = table.setdefault(parent, {})
         if not isinstance(table, dict):
             raise InputError(f"--set {key}: {parent!r} is a value, and has no keys.")
-    table.pop(name, None)
     table[name] = _value(text.strip())
 
 
@@ -74,7 +73,9 @@ def _report(error: ValidationError, document: dict[str, Any], path: str | Path) 
     for details in error.errors():
         location = _written_location(details, document)
         problems.setdefault(_dotted(location), _explain(details, location))
-    lines = [f"{key}: {text}" if key else text for key, text in problems.items()]
+    # A value that may take several forms fails each; the one that got furthest is meant.
+    deepest = [k for k in problems if not any(x.startswith((f"{k}.", f"{k}[")) for x in problems)]
+    lines = [f"{key}: {problems[key]}" if key else problems[key] for key in deepest]
     if len(lines) == 1:
         return f"{lines[0]}. Correct it in {path}."
     return "\n  ".join([f"{path} has {len(lines)} mistakes:", *lines])

@@ -1,13 +1,16 @@
 """Sections that describe a table to read."""
 
-from typing import ClassVar, Literal, Self
+from datetime import date
+from typing import Any, ClassVar, Literal, Self
 
-from pydantic import field_validator, model_validator
+from pydantic import PrivateAttr, field_validator, model_validator
 
 from dppspark.app.config.base import Located
 from dppspark.errors import did_you_mean
 
 Format = Literal["parquet", "csv", "json", "orc", "delta", "iceberg"]
+
+_RUN_DATE = "{run_date}"
 
 
 class Source(Located):
@@ -31,6 +34,33 @@ class Source(Located):
     names: list[str] | None = None
     where: str | None = None
     columns: dict[str, str] = {}
+
+    _row_limit: int | None = PrivateAttr(None)
+
+    @property
+    def row_limit(self) -> int | None:
+        return self._row_limit
+
+    @property
+    def is_dated(self) -> bool:
+        """Whether `path` or `where` has the `{run_date}` placeholder."""
+        return _RUN_DATE in f"{self.path} {self.where}"
+
+    def on(self, day: date) -> Self:
+        """Return this source with `{run_date}` filled in."""
+
+        def filled(text: Any) -> Any:
+            if isinstance(text, list):
+                return [filled(part) for part in text]
+            return text and text.replace(_RUN_DATE, day.isoformat())
+
+        return self.model_copy(update={"path": filled(self.path), "where": filled(self.where)})
+
+    def first_rows(self, count: int) -> Self:
+        """Return this source cut to its first rows, before `where`, for a quick check."""
+        source = self.model_copy()
+        source._row_limit = count
+        return source
 
     @field_validator("columns")
     @classmethod
@@ -74,3 +104,7 @@ class Events(EventLog):
     """
 
     also: list[EventLog] = []
+
+    def first_rows(self, count: int) -> Self:
+        also = [log.first_rows(count) for log in self.also]
+        return super().first_rows(count).model_copy(update={"also": also})

@@ -30,9 +30,9 @@ def read_events(
         before: Events on or after this date are dropped.
         keep_dropped: Keep every row, and give the reason to drop it, or null, as `dropped`.
     """
-    logs = [_read_log(spark, events, name)]
+    logs = [_read_log(spark, events, name, before)]
     for position, log in enumerate(events.also):
-        logs.append(_read_log(spark, log, f"{name}.also[{position}]"))
+        logs.append(_read_log(spark, log, f"{name}.also[{position}]", before))
         _check_same_ids(logs[0], logs[-1], name)
     frame = reduce(lambda left, right: left.unionByName(right, allowMissingColumns=True), logs)
     reason = _drop_reason(before)
@@ -53,10 +53,10 @@ def _is_late(before: date) -> Column:
     return F.col("time") >= F.lit(before.isoformat()).cast("timestamp")
 
 
-def _read_log(spark: SparkSession, log: EventLog, name: str) -> DataFrame:
+def _read_log(spark: SparkSession, log: EventLog, name: str, day: date | None) -> DataFrame:
     has_tokens = "impressions" in log.columns
     required = ("user", "time", "impressions" if has_tokens else "item")
-    frame = read_source(spark, log, name, required, others=False)
+    frame = read_source(spark, log, name, required, others=False, day=day)
     frame = _from_tokens(frame, name) if has_tokens else _from_lists(frame, name)
     value = as_number(frame, "value", name) if "value" in frame.columns else F.lit(1.0)
     clicked = as_flag(frame, "clicked", name) if log.has_skips else F.lit(True)

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable, Sequence
+from datetime import date
 from typing import Any
 from weakref import WeakKeyDictionary
 
@@ -31,6 +32,7 @@ def read_source(
     required: Sequence[str] = (),
     optional: Sequence[str] = (),
     others: bool = True,
+    day: date | None = None,
 ) -> DataFrame:
     """Read the source that the config calls `name`.
 
@@ -41,10 +43,14 @@ def read_source(
         required: Roles that must be there.
         optional: Roles that are left out if they are not there.
         others: Whether to keep the source's other columns.
+        day: What `{run_date}` stands for in `path` and `where`.
     """
+    if day is None and source.is_dated:
+        raise InputError(f"{name}: {{run_date}} has no value here. Pass --run-date, or remove it.")
+    source = source.on(day) if day else source
     loaded = load(spark, source, name)
     origins(spark)[name] = {"place": source.place, "format": loaded.format, **loaded.origin}
-    frame = loaded.frame
+    frame = loaded.frame.limit(source.row_limit) if source.row_limit else loaded.frame
     roles = _role_texts(frame, source, required, optional)
     plain = {role: found for role, text in roles.items() if (found := _find(frame, text))}
     for role in roles.keys() - plain.keys():

@@ -9,7 +9,7 @@ from pyspark.sql import types as T
 
 from dppspark.app.catalog import quoted
 from dppspark.errors import InputError
-from dppspark.spark.columns import named, type_of
+from dppspark.spark.columns import named, refusal, type_of
 
 MISSING = ["", "NA", "N/A", "#N/A", "NULL", "null", "None", "NaN", "nan", "\\N"]
 
@@ -22,7 +22,7 @@ _YEAR_FIRST = r"^\d{4}[-/]\d\d?[-/]\d\d?([T ]|$)"
 def refuse(before: str, value: Column, after: str) -> Column:
     """Return a column that stops the query with a message that quotes `value`."""
     shown = F.translate(F.substring(value.cast("string"), 1, 120), "\r\n", "  ")
-    return F.raise_error(F.concat(F.lit(f"InputError: {before} '"), shown, F.lit(f"'{after}")))
+    return refusal(f"{before} '", shown, f"'{after}")
 
 
 def try_cast(column: str, sql_type: str) -> Column:

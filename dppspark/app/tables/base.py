@@ -1,12 +1,14 @@
 """What every format of table promises."""
 
 import json
+import uuid
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Mapping
 from datetime import date
 from functools import cached_property
 from typing import Any
 
+from py4j.protocol import Py4JJavaError
 from pyspark.sql import Column, DataFrame, SparkSession
 from pyspark.sql import functions as F
 from pyspark.sql.types import StructType
@@ -77,6 +79,23 @@ class Table(ABC):
             self._check_schema(schema, rows.schema)
             rows = rows.select(*map(named, schema.names))
         self._replace(rows, run_date)
+
+    def check_writable(self) -> None:
+        """Write and delete a file in the table's folder, or in the nearest one that exists."""
+        if self.output.table and not self._is_registered():
+            return
+        folder = self.location
+        while not folder.exists():
+            folder = folder.parent
+        probe = folder / f".dppspark-probe-{uuid.uuid4().hex}"
+        try:
+            probe.create_new()
+        except Py4JJavaError:
+            raise InputError(
+                f"Cannot write the {self.kind} to {self.output.place}: {folder} is not a "
+                "writable folder. Check its permissions."
+            ) from None
+        probe.delete()
 
     def _check_schema(self, existing: StructType, new: StructType) -> None:
         theirs, ours = self._column_types(existing), self._column_types(new)

@@ -146,6 +146,14 @@ def test_mistakes_in_the_section(spark, tmp_path, section, message):
     assert message in refusal(lambda: rows_of(spark, saved(tmp_path, CLEAN), **section))
 
 
+def test_the_run_date_fills_path_and_where(spark, tmp_path):
+    saved(tmp_path, "item_id,until\n1,2024-01-01\n2,2024-01-02\n", "2024-01-02.csv")
+    source = Source(path=f"{tmp_path}/{{run_date}}.csv", where="until >= '{run_date}'")
+    frame = read_source(spark, source, "items", ["item"], others=False, day=date(2024, 1, 2))
+    assert frame.collect() == [("2",)]
+    assert "Pass --run-date" in refusal(lambda: read_source(spark, source, "items"))
+
+
 def test_missing_places(spark, tmp_path):
     assert "does not exist" in refusal(lambda: rows_of(spark, tmp_path / "none.csv"))
     assert "holds no data files" in refusal(lambda: rows_of(spark, tmp_path))

@@ -1,0 +1,1 @@
+"""Trials with real processes: kills, and a standalone cluster. Run them with `python -m`."""
