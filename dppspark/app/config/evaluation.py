@@ -6,7 +6,7 @@ from pydantic import NonNegativeInt, PositiveInt
 
 from dppspark.app.config.base import Section
 from dppspark.app.config.sources import Source
-from dppspark.app.config.tuning import Feedback
+from dppspark.app.config.tuning import Feedback, UserShare
 
 Baseline = Literal["mmr", "components", "blends", "frontier"]
 
@@ -24,6 +24,7 @@ class Evaluation(Section):
         holdout_days: The days before the run date that are held out. Unset, as in `[tuning]`.
         feedback: As in `[tuning]`, whose value it takes when unset.
         min_value: As in `[tuning]`, whose value it takes when unset.
+        user_share: As in `[tuning]`, whose value it takes when unset.
         baselines: What else is built from the same candidates. Top-k always is.
         tables: Further slates to compare, by the name they get in the report.
         category: The item column, single or a list, for category coverage. Unset, the tags.
@@ -34,6 +35,7 @@ class Evaluation(Section):
     holdout_days: PositiveInt | None = None
     feedback: Feedback | None = None
     min_value: float | None = None
+    user_share: UserShare | None = None
     baselines: tuple[Baseline, ...] = ("mmr", "components", "blends", "frontier")
     tables: dict[str, SlatesTable] = {}
     category: str | None = None

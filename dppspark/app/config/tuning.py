@@ -2,7 +2,7 @@
 
 from typing import Annotated, Literal
 
-from pydantic import Field, NonNegativeFloat, PositiveInt
+from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveInt
 
 from dppspark.app.config.base import Section
 from dppspark.app.config.output import Output
@@ -10,6 +10,7 @@ from dppspark.app.config.slates import Share
 from dppspark.app.config.sources import Source
 
 Feedback = Literal["events", "impressions"]
+UserShare = Annotated[float, Field(gt=0, le=1)]
 
 
 class Segments(Source):
@@ -32,12 +33,13 @@ class Tuning(Section):
             of top-k's redundancy.
         diversities: The values of `diversity` to try. Unset, a range that suits the mode.
         blends: The blends to compare. Unset, only `slates.blend`.
-        search: How weights are searched. `auto` is a grid for up to four components.
+        method: How weights are searched. `auto` is a grid for up to four components.
         grid_steps: Weights on the grid are multiples of one over this.
         level: The finest level that gets weights of its own.
         segments: Users' segments, toward whose weights their own are shrunk.
         shrinkage: How many clicks the parent's answer counts for. Unset, chosen on held-out data.
-        user_share: The share of users with feedback that is used, chosen by a hash of their ids.
+        user_share: The share of users whose feedback is used, chosen by a hash of their ids.
+        min_hits: With fewer hits than this in the best slates, nothing is published.
         output: The weights table. Unset, beside the slates with `_weights` added to the name.
     """
 
@@ -51,10 +53,11 @@ class Tuning(Section):
     blends: Annotated[list[Literal["mixture", "kernel", "eigen"]], Field(min_length=1)] | None = (
         None
     )
-    search: Literal["auto", "grid", "spsa"] = "auto"
+    method: Literal["auto", "grid", "spsa"] = "auto"
     grid_steps: PositiveInt | None = None
     level: Literal["global", "segment", "user"] = "user"
     segments: Segments | None = None
     shrinkage: NonNegativeFloat | None = None
-    user_share: Annotated[float, Field(gt=0, le=1)] = 1.0
+    user_share: UserShare = 1.0
+    min_hits: NonNegativeInt = 50
     output: Output | None = None

@@ -6,15 +6,14 @@ from functools import reduce
 import numpy as np
 from pyspark.sql import Column, DataFrame, Row
 from pyspark.sql import functions as F
-from pyspark.sql.types import ArrayType
 
 from dppspark.errors import InputError, did_you_mean
-from dppspark.spark.columns import named, require_columns, type_of
+from dppspark.spark.columns import named, require_columns
 from dppspark.spark.evaluation.exposure import exposure_metrics
 from dppspark.spark.evaluation.lineup import Lineup
 from dppspark.spark.evaluation.per_user import ACCURACY, NEEDS, Scorer
 from dppspark.spark.evaluation.results import Estimate, Evaluation, Table
-from dppspark.spark.slates.items import feature_column
+from dppspark.spark.slates.items import cap_values, feature_column
 from dppspark.spark.sums import sum_vectors
 
 
@@ -125,9 +124,7 @@ def _catalogue(
     if features:
         columns.append(feature_column(items, features).alias("features"))
     if category:
-        is_list = isinstance(type_of(items, category), ArrayType)
-        values = named(category) if is_list else F.array(named(category))
-        columns.append(F.array_compact(values.cast("array<string>")).alias("categories"))
+        columns.append(cap_values(items, category).alias("categories"))
     return items.select(*columns).where("item_id IS NOT NULL")
 
 

@@ -1,0 +1,114 @@
+"""`dppspark evaluate`: replay an earlier night, and report what its slates gained over top-k."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from datetime import date
+
+from pydantic import BaseModel
+from pyspark.sql import DataFrame, SparkSession
+from rich.console import Group
+from rich.table import Table
+from rich.text import Text
+
+from dppspark.app.config import Config
+from dppspark.app.feedback import Holdout, hold_out
+from dppspark.app.nightly.dates import resolve_run_date
+from dppspark.app.nightly.plan import components, make_plan
+from dppspark.app.progress import Stages
+from dppspark.app.report.gather import gather_findings
+from dppspark.app.report.page import render
+from dppspark.app.report.verdict import METRICS, verdict
+from dppspark.app.secrets import masked
+from dppspark.app.sources import read_source
+from dppspark.app.storage import Location
+from dppspark.app.tuning import tuned_as_of
+from dppspark.app.weights import TunedWeights, latest_weights, weights_table
+from dppspark.spark.evaluation.baselines import SERVED, TOP_K
+from dppspark.spark.evaluation.results import Evaluation
+
+_PRINTED = ("precision", "recall", "ndcg", "ild", "distinct_items", "novelty")
+
+
+class EvaluateSummary(BaseModel):
+    """The verdict, every figure behind it, and where the report is."""
+
+    verdict: str
+    first_day: date
+    last_day: date
+    tuned_on: date | None
+    evaluation: Evaluation
+    printed: list[str]
+    report: str
+    warnings: list[str]
+    seconds: dict[str, float]
+
+    def __rich__(self) -> Group:
+        found = self.evaluation
+        names = [name for name in _PRINTED if name in found.metrics[SERVED]]
+        table = Table("", *(METRICS[name].label for name in names), box=None)
+        for method in self.printed:
+            own = found.metrics[method]
+            cells = [format(own[n].value, METRICS[n].style) if n in own else "" for n in names]
+            table.add_row(Text(method), *cells)
+        closing = (
+            f"{found.users:,} users, {self.first_day} to {self.last_day}. Report: {self.report}"
+        )
+        warnings = [Text(f"Warning: {warning}", "yellow") for warning in self.warnings]
+        return Group(Text(self.verdict, "bold"), table, Text(closing), *warnings)
+
+
+def run(spark: SparkSession, config: Config, run_date: date | None) -> EvaluateSummary:
+    """Score the slates of the first held-out day, and their baselines, and write the report."""
+    run_date, stages = resolve_run_date(spark, config, run_date), Stages()
+    holdout = Holdout.before(run_date, config, config.evaluation)
+    tables = dict(_other_slates(spark, config, holdout.first_day))
+    with _unspoiled_weights(spark, config, holdout.first_day, stages) as tuned:
+        plan = make_plan(config, holdout.first_day, tuned)
+        with hold_out(spark, config, holdout, plan, stages) as held:
+            findings = gather_findings(held, holdout, tuned, tables)
+    with stages("report"):
+        file = Location.of(spark, _report_path(config, run_date))
+        file.write_text(render(findings))
+    return EvaluateSummary(
+        verdict=verdict(findings.evaluation, SERVED),
+        first_day=holdout.first_day,
+        last_day=holdout.last_day,
+        tuned_on=plan.blend.tuned_on,
+        evaluation=findings.evaluation,
+        printed=[SERVED, TOP_K, *tables],
+        report=masked(str(file.local or file)),
+        warnings=held.warnings,
+        seconds=stages.seconds,
+    )
+
+
+def _other_slates(
+    spark: SparkSession, config: Config, day: date
+) -> Iterator[tuple[str, DataFrame]]:
+    for name, source in config.evaluation.tables.items():
+        key = f"evaluation.tables.{name}"
+        yield name, read_source(spark, source, key, ("user", "item"), ("rank",), False, day)
+
+
+@contextmanager
+def _unspoiled_weights(
+    spark: SparkSession, config: Config, day: date, stages: Stages
+) -> Iterator[TunedWeights | None]:
+    """Give weights that have seen no event from `day` on, or None if the slates are not tuned.
+
+    If all the published weights are later, tune again as of `day`, without publishing.
+    """
+    names = components(config)
+    if not config.slates.use_tuned or not (dates := weights_table(spark, config).dates()):
+        yield None
+    elif dates[0] <= day:
+        yield latest_weights(spark, config, day, names)
+    else:
+        with tuned_as_of(spark, config, day, stages) as (tuned, _):
+            yield TunedWeights.read(tuned.weights, day, names, config.slates.mode, "tuning")
+
+
+def _report_path(config: Config, run_date: date) -> str:
+    beside = config.require("output").sibling("reports").place
+    path = config.evaluation.report or f"{beside}/{{run_date}}.html"
+    return path.replace("{run_date}", str(run_date))

@@ -1,0 +1,37 @@
+"""Fill in the report's template."""
+
+from functools import partial
+
+from jinja2 import Environment, PackageLoader, StrictUndefined
+
+from dppspark.app.report.charts import draw_charts
+from dppspark.app.report.findings import Findings
+from dppspark.app.report.verdict import METRICS, direction, relative_gain, verdict
+from dppspark.spark.evaluation.baselines import SERVED
+
+_CARDS = ("precision", "ild", "category_coverage", "distinct_items", "novelty")
+
+
+def render(findings: Findings) -> str:
+    """Return the report as HTML, with every name and title escaped."""
+    evaluation = findings.evaluation
+    measured = evaluation.metrics[SERVED].keys() & evaluation.metrics[evaluation.baseline].keys()
+    pages = Environment(
+        loader=PackageLoader(__package__, "templates"),
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    pages.filters["number"] = lambda value, style: format(value, style).replace("nan", "?")
+    return pages.get_template("report.html").render(
+        findings=findings,
+        evaluation=evaluation,
+        served=SERVED,
+        verdict=verdict(evaluation, SERVED),
+        metrics={name: metric for name, metric in METRICS.items() if name in measured},
+        cards=[name for name in _CARDS if name in measured][:4],
+        direction=partial(direction, evaluation),
+        relative_gain=partial(relative_gain, evaluation),
+        charts=draw_charts(findings),
+    )

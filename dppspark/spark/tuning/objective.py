@@ -1,0 +1,86 @@
+"""Which point is best for all users together."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from dppspark.spark.tuning.search import Points, Search
+from dppspark.spark.tuning.tally import Tally
+
+
+@dataclass(frozen=True)
+class Curve:
+    """The means over all users at every point.
+
+    Attributes:
+        hit_rate: The share of relevant items that are in the slates.
+        precision: The share of the slates' k places that hold a relevant item.
+        redundancy: A slate's mean pairwise cosine, which is one less its intra-list diversity.
+        top_k: The most precise of the top-k points, or None if none was tried.
+        error: The standard error of the gap in precision to that point, paired by user.
+    """
+
+    points: Points
+    hit_rate: np.ndarray
+    precision: np.ndarray
+    redundancy: np.ndarray
+    top_k: int | None
+    error: np.ndarray
+
+    @classmethod
+    def of(cls, points: Points, folds: Tally, k: int) -> "Curve":
+        """Average the tallies of the groups of users."""
+        total = folds.total()
+        hits, users = total.hits[0].sum(axis=0), total.users[0]
+        top_k, error = None, np.zeros(len(points))
+        if points.is_top_k.any():
+            top_k = int(np.argmax(np.where(points.is_top_k, hits, -1)))
+            by_fold = folds.hits.sum(axis=1)
+            error = _error_of_mean(by_fold - by_fold[:, [top_k]], folds.users) / k
+        hit_rate, redundancy = hits / total.clicks.sum(), total.redundancy[0] / users
+        return cls(points, hit_rate, hits / (users * k), redundancy, top_k, error)
+
+
+def best_point(curve: Curve, search: Search, among: np.ndarray | bool = True) -> int:
+    """Return the point that the objective prefers, with ties going to the less redundant.
+
+    The `diversity` objective keeps one standard error in hand, since the point that just clears
+    a bar, out of hundreds, has usually done so by luck. If none clears it, the most precise wins.
+    """
+    value = curve.hit_rate - redundancy_cost(curve, search)
+    if search.objective == "diversity":
+        bar = (1 - search.max_loss) * curve.precision[curve.top_k]
+        clears = among & (curve.precision - curve.error >= bar)
+        if clears.any():
+            return int(np.lexsort((-curve.precision, curve.redundancy, ~clears))[0])
+    return int(np.lexsort((curve.redundancy, -np.where(among, value, -np.inf)))[0])
+
+
+def redundancy_cost(curve: Curve, search: Search) -> np.ndarray:
+    """Return what the objective takes off each point's hit rate."""
+    if search.objective != "tradeoff":
+        return np.zeros(len(curve.points))
+    scale = max(abs(curve.redundancy[curve.top_k]), 0.01)
+    return search.exchange_rate * curve.hit_rate[curve.top_k] * curve.redundancy / scale
+
+
+def alternatives(curve: Curve, search: Search, best: int) -> np.ndarray:
+    """Return the points that a user or segment may take, starting with `best`.
+
+    They share its blend. Under the `diversity` objective they are also no more redundant, so that
+    personal weights do not give back the diversity that was bought.
+    """
+    allowed = curve.points.blend == curve.points.blend[best]
+    if search.objective == "diversity":
+        allowed &= curve.redundancy <= curve.redundancy[best]
+        allowed &= curve.precision <= curve.precision[best]
+    allowed[best] = False
+    others = np.flatnonzero(allowed)
+    return np.append(best, others[np.argsort(curve.redundancy[others], kind="stable")])
+
+
+def _error_of_mean(sums: np.ndarray, users: np.ndarray) -> np.ndarray:
+    """Return the standard error of a mean per user, from its sums over independent groups."""
+    groups = len(users)
+    residuals = sums - np.outer(users, sums.sum(axis=0) / users.sum())
+    return np.sqrt((residuals**2).sum(axis=0) * groups / max(groups - 1, 1)) / users.sum()

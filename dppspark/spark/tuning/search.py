@@ -1,0 +1,141 @@
+"""What to seek and where to look."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from dppspark.dpp.search import simplex_grid
+from dppspark.dpp.settings import Settings, one_of
+from dppspark.dpp.simplex import composition_count
+from dppspark.errors import InputError
+
+DIVERSITIES = {
+    "greedy": (0.0, 0.1, 0.25, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9),
+    "sample": (0.05, 0.1, 0.15, 0.2, 0.3, 0.4),
+}
+"""What each mode tries by default. Sampling loses precision much sooner than greedy does."""
+
+MAX_POINTS = 10_000
+_DEFAULT_GRID_SIZE = 66
+_MOST_COMPONENTS_ON_GRID = 4
+_CHOICES = {
+    "objective": ("diversity", "precision", "tradeoff"),
+    "method": ("auto", "grid", "spsa"),
+    "level": ("global", "segment", "user"),
+}
+
+
+@dataclass(frozen=True)
+class Search:
+    """The settings of a tuning run.
+
+    Attributes:
+        objective: The most `diversity` within `max_loss`, the most `precision`, or a `tradeoff`.
+        max_loss: The share of top-k's precision that the `diversity` objective may give up.
+        exchange_rate: For `tradeoff`, the share of top-k's precision that is worth removing all
+            of top-k's redundancy.
+        diversities: The values of `diversity` to try. None, a range that suits the mode.
+        blends: The blends to compare. None, only the one that is served.
+        method: `grid`, `spsa`, or `auto` for a grid with up to four components.
+        grid_steps: Weights on the grid are multiples of one over this. None, 10 or fewer.
+        level: The finest level that gets weights of its own.
+        shrinkage: How many clicks the parent's answer counts for. None, chosen on held-out data.
+    """
+
+    objective: str = "diversity"
+    max_loss: float = 0.05
+    exchange_rate: float = 0.2
+    diversities: Sequence[float] | None = None
+    blends: Sequence[str] | None = None
+    method: str = "auto"
+    grid_steps: int | None = None
+    level: str = "user"
+    shrinkage: float | None = None
+
+    def __post_init__(self) -> None:
+        for name, choices in _CHOICES.items():
+            one_of(getattr(self, name), choices, name)
+        if not 0 <= self.max_loss <= 1:
+            raise InputError(f"max_loss is {self.max_loss}. Give a share, such as 0.05 for 5%.")
+        for name, least in ("exchange_rate", 0), ("shrinkage", 0), ("grid_steps", 1):
+            if (value := getattr(self, name)) is not None and not value >= least:
+                raise InputError(f"{name} is {value}. It must be at least {least}.")
+        for name in "diversities", "blends":
+            if (values := getattr(self, name)) is not None and len(values) == 0:
+                raise InputError(f"{name} is empty. List at least one, or leave it unset.")
+        for blend in self.blends or ():
+            Settings(blend=blend)
+        for diversity in () if self.diversities is None else self.diversities:
+            Settings(diversity=diversity)
+
+    def diversities_for(self, mode: str) -> list[float]:
+        """Return the values of `diversity` to try, in order."""
+        given = DIVERSITIES[mode] if self.diversities is None else self.diversities
+        return sorted({float(diversity) for diversity in given})
+
+    def check_size(self, components: int, mode: str) -> None:
+        """Refuse a grid that is too large, before any data is read."""
+        if not self.uses_grid(components):
+            return
+        grid = simplex_grid(components, self.steps(components))
+        count = len(grid) * len(self.diversities_for(mode)) * len(set(self.blends or [None]))
+        if count > MAX_POINTS:
+            raise InputError(
+                f"tuning would try {count:,} settings per user, and the limit is {MAX_POINTS:,}. "
+                'Use fewer grid_steps, diversities or blends, or method = "spsa".'
+            )
+
+    def uses_grid(self, components: int) -> bool:
+        """Tell whether weights are searched on a grid, and not by SPSA."""
+        small = components <= _MOST_COMPONENTS_ON_GRID
+        return components == 1 or self.method == "grid" or (self.method == "auto" and small)
+
+    def steps(self, components: int) -> int:
+        """Return the grid's resolution: tenths, or the finest that keeps it to 66 points."""
+        sizes = ((steps, composition_count(steps, components)) for steps in range(10, 1, -1))
+        fitting = (steps for steps, size in sizes if size <= _DEFAULT_GRID_SIZE)
+        return self.grid_steps or next(fitting, 2)
+
+
+@dataclass(frozen=True)
+class Points:
+    """Settings to try: point p is `blend[p]` with `weights[p]` at `diversity[p]`."""
+
+    blend: np.ndarray
+    weights: np.ndarray
+    diversity: np.ndarray
+
+    @classmethod
+    def product(cls, blend: str, weights: np.ndarray, diversities: Sequence[float]) -> "Points":
+        """Return every row of `weights` at every diversity."""
+        return cls(
+            np.full(len(weights) * len(diversities), blend),
+            np.tile(weights, (len(diversities), 1)),
+            np.repeat(np.asarray(diversities, dtype=np.float64), len(weights)),
+        )
+
+    @classmethod
+    def concatenate(cls, parts: Sequence["Points"]) -> "Points":
+        """Join lists of points."""
+        return cls(*map(np.concatenate, zip(*(vars(part).values() for part in parts), strict=True)))
+
+    def __len__(self) -> int:
+        return len(self.blend)
+
+    def __getitem__(self, rows: np.ndarray) -> "Points":
+        return Points(self.blend[rows], self.weights[rows], self.diversity[rows])
+
+    @property
+    def is_top_k(self) -> np.ndarray:
+        """Which points are plain top-k on the weighted scores."""
+        return (self.blend == "kernel") & (self.diversity == 0)
+
+
+def neighbours(weights: np.ndarray) -> np.ndarray:
+    """Return `weights`, and for each component: it alone, halfway to that, and all but it."""
+    vertices = np.eye(len(weights))
+    rows = np.vstack([weights, (weights + vertices) / 2, vertices, weights * (1 - vertices)])
+    rows = rows[rows.sum(axis=1) > 0]
+    rows = rows / rows.sum(axis=1, keepdims=True)
+    return rows[np.sort(np.unique(rows.round(9), axis=0, return_index=True)[1])]
