@@ -1,8 +1,7 @@
 """What the three Mondrian commands share: their settings, input rows and output tables."""
 
-from dataclasses import fields
 from datetime import UTC, date, datetime
-from typing import Any
+from typing import Any, TypeVar
 
 from pyspark.sql import Column, DataFrame, SparkSession
 
@@ -12,10 +11,11 @@ from dppspark.app.config.output import Output
 from dppspark.app.sources import read_source
 from dppspark.app.tables.base import RUN_DATE
 from dppspark.errors import InputError
-from dppspark.mondrian.settings import FeatureSettings, Settings
 from dppspark.spark.columns import named, require_columns
 from dppspark.spark.mondrian.estimators import vacant
-from dppspark.spark.mondrian.params import param_names
+from dppspark.spark.mondrian.params import SharedParams, param_names
+
+E = TypeVar("E", bound=SharedParams)
 
 
 def or_today(run_date: date | None) -> date:
@@ -49,12 +49,11 @@ def read_new(spark: SparkSession, config: Config) -> DataFrame:
     return read_source(spark, source, "mondrian.new_data")
 
 
-def estimator_params(
-    section: Mondrian, frame: DataFrame, kind: type[FeatureSettings | Settings]
-) -> dict[str, Any]:
-    """Return the `pyspark.ml` parameters that `section` sets, among those of a `kind`."""
-    given = section.model_dump(include={field.name for field in fields(kind)}, exclude_none=True)
-    return param_names(given) | {"inputCols": _input_names(section, frame)}
+def configured(estimator: E, section: Mondrian, frame: DataFrame) -> E:
+    """Give `estimator` its input columns, and those settings of `section` that it takes."""
+    given = param_names(section.model_dump(exclude_none=True))
+    taken = {name: value for name, value in given.items() if estimator.hasParam(name)}
+    return estimator.setParams(inputCols=_input_names(section, frame), **taken)
 
 
 def _input_names(section: Mondrian, frame: DataFrame) -> list[str]:

@@ -2,8 +2,39 @@
 
 import numpy as np
 from scipy.linalg.lapack import dpotrf, dpotri
+from scipy.optimize import minimize
 
 from dppspark.compiled import compiled
+from dppspark.mondrian.process import Process
+
+_GROUP_ROWS = 96
+_LIFETIME_GROUPS, _LIFETIME_STEPS = 24, 12
+
+
+def scattered_groups(rows: int, most: int) -> np.ndarray:
+    """Return (groups, size) row numbers, for rows that are in random order."""
+    size = min(_GROUP_ROWS, rows)
+    return np.arange(min(rows // size, most) * size).reshape(-1, size)
+
+
+def likeliest_lifetime(points: np.ndarray, labels: np.ndarray, process: Process) -> float:
+    """Return the lifetime, up to that of `process`, that makes the labels most likely."""
+    if not (process.size and np.ptp(labels)):
+        return process.lifetime
+    groups = scattered_groups(len(points), _LIFETIME_GROUPS)
+    axes = np.ascontiguousarray((points[groups] - process.lower).transpose(0, 2, 1))
+    grouped = (labels[groups] - labels.mean()) / labels.std()
+
+    def loss(logs: np.ndarray) -> tuple[float, np.ndarray]:
+        lifetime, noise = np.exp(logs)
+        value, by_axes, by_noise = group_loss(axes * lifetime, grouped, noise)
+        return value, np.array([np.vdot(by_axes, axes) * lifetime, by_noise * noise])
+
+    longest = np.log(process.lifetime)
+    first = min(np.log(4 / process.size), longest)
+    bounds, options = [(first - 5, longest), (-12, 5)], {"maxiter": _LIFETIME_STEPS}
+    found = minimize(loss, [first, -2], jac=True, method="L-BFGS-B", bounds=bounds, options=options)
+    return float(np.exp(found.x[0]))
 
 
 def group_loss(

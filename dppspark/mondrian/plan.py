@@ -37,17 +37,15 @@ class Plan:
     curve: list[Trial] = field(default_factory=list)
     grouping: Grouping | None = None
 
-    def at_best_of(self, trials: list[Trial]) -> "Plan":
-        """Return the plan with the lifetime and ridge value of the best of `trials`."""
-        best = min(trials, key=lambda trial: trial.error)
-        return replace(
-            self, process=replace(self.process, lifetime=best.lifetime), ridge=best.ridge
-        )
+    def at(self, trial: Trial) -> "Plan":
+        """Return the plan with the lifetime and ridge value of `trial`."""
+        process = replace(self.process, lifetime=trial.lifetime)
+        return replace(self, process=process, ridge=trial.ridge)
 
     def shortened(self) -> "Plan | None":
         """Return the best plan with a shorter lifetime, if the sweep tried one."""
         shorter = [trial for trial in self.curve if trial.lifetime < self.process.lifetime]
-        return self.at_best_of(shorter) if shorter else None
+        return self.at(min(shorter, key=lambda trial: trial.error)) if shorter else None
 
 
 def make_plan(request: Request, parts: Iterable[Part]) -> Plan:
@@ -96,5 +94,5 @@ def _select(plan: Plan, points: np.ndarray, labels: np.ndarray, settings: Settin
         plan = replace(plan, ridge=float(settings.ridge))
     if "auto" not in (settings.lifetime, settings.ridge) or not held_out(len(labels)):
         return plan
-    curve = sweep(plan.process, points, labels, settings)
-    return replace(plan, curve=curve).at_best_of(curve)
+    chosen, curve = sweep(plan.process, points, labels, settings)
+    return replace(plan, curve=curve).at(chosen)

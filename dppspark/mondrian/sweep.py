@@ -8,11 +8,13 @@ every cell at its parent's value.
 from collections.abc import Callable
 from dataclasses import replace
 from itertools import count
+from typing import NamedTuple
 
 import numpy as np
 
 from dppspark.mondrian.cells import relabel, within_limit
 from dppspark.mondrian.design import Design
+from dppspark.mondrian.likelihood import likeliest_lifetime
 from dppspark.mondrian.model import Trial
 from dppspark.mondrian.process import Process
 from dppspark.mondrian.ridge import SOLVERS, Equations
@@ -20,12 +22,26 @@ from dppspark.mondrian.settings import Settings
 
 # The grids are geometric. Lifetimes are first tried at every other point of theirs.
 _LIFETIME_STEP, _RIDGE_STEP = 2**0.5, 3.0
-_FIRST_RIDGE, _RIDGE_STEPS = 0.3, range(-12, 13)
+_FIRST_RIDGE, _RIDGE_RUNGS = 0.3, range(-12, 13)
 # Trials need only be solved well enough to rank them.
-_TOL, _MAX_ITER = 0.05, 300
-# The sweep ends after two lifetimes that are worse than the best, or one that is far worse.
-_WORSE, _FAR = 1.003, 1.04
+_TOL, _MAX_ITER = 0.05, 100
+# Ratios of errors: the least worth a step of the ridge value, a tie, and a clear loss.
+_GAIN, _TIE, _LOSS = 1.001, 1.005, 1.05
+_STANDARD_ERRORS = 3
 _PROBE_TREES, _CELLS_PER_ROW, _MAX_DOUBLINGS = 4, 0.25, 24
+
+
+class _Fit(NamedTuple):
+    """A trial, with its place on the ridge grid and its squared validation errors."""
+
+    trial: Trial
+    rung: int
+    values: np.ndarray
+    squares: np.ndarray
+
+    @property
+    def error(self) -> float:
+        return self.trial.error
 
 
 def held_out(rows: int) -> int:
@@ -34,10 +50,9 @@ def held_out(rows: int) -> int:
 
 
 def longest_lifetime(process: Process, points: np.ndarray, max_cells: int) -> float:
-    """Double the lifetime, on a few trees, until cells are nearly as many as distinct points."""
-    probe = replace(
-        process, lifetime=1 / (process.size or 1), n_trees=min(_PROBE_TREES, process.n_trees)
-    )
+    """Double the lifetime, on a few trees, until cells hold only a few rows, or one point."""
+    trees = min(_PROBE_TREES, process.n_trees)
+    probe = replace(process, lifetime=1 / (process.size or 1), n_trees=trees)
     distinct_points = len(np.unique(points @ np.random.default_rng(0).random(points.shape[1])))
     enough = min(_CELLS_PER_ROW * len(points), 0.99 * distinct_points)
     for _ in range(_MAX_DOUBLINGS):
@@ -54,29 +69,19 @@ def longest_lifetime(process: Process, points: np.ndarray, max_cells: int) -> fl
 
 def sweep(
     process: Process, points: np.ndarray, labels: np.ndarray, settings: Settings
-) -> list[Trial]:
-    """Return the validation curve up to `process.lifetime`, over whichever settings are "auto"."""
+) -> tuple[Trial, list[Trial]]:
+    """Return the chosen trial and all trials, over whichever of lifetime and ridge is "auto".
+
+    Lifetimes go up to `process.lifetime`.
+    """
     search = _Search(_Nest(process, points, settings.max_cells), labels, settings)
     if settings.lifetime != "auto":
-        search.visit(0)
-        return search.curve
-    shortest = max(int(np.log2(max(process.lifetime * process.size, 1))), 2)
-    errors: dict[int, float] = {}
-    for steps in range(2 * shortest, -1, -2):
-        errors[steps] = search.visit(steps)
-        if _past_the_best(list(errors.values())):
-            break
-    best = min(errors, key=errors.__getitem__)
-    for steps in (best + 1, best - 1):
-        if steps >= 0:
-            search.visit(steps)
-    return sorted(search.curve)
-
-
-def _past_the_best(errors: list[float]) -> bool:
-    """Tell whether the errors have turned upward. The first few are too noisy to say."""
-    least = min(errors)
-    return len(errors) > 4 and (min(errors[-2:]) > _WORSE * least or errors[-1] > _FAR * least)
+        return search.visit(0).trial, sorted(search.curve)
+    chosen = search.best_lifetime()
+    if settings.method == "kernel":
+        likeliest = likeliest_lifetime(points[search.training], labels[search.training], process)
+        chosen = search.prefer(likeliest, chosen)
+    return chosen.trial, sorted(search.curve)
 
 
 class _Nest:
@@ -88,13 +93,9 @@ class _Nest:
         self.parted = np.concatenate([leaves.parted for leaves in self.trees])
         self.starts = np.cumsum([0, *(len(leaves.keys) for leaves in self.trees)])
 
-    def cells_of_leaves(self, lifetime: float) -> np.ndarray:
-        """Return each leaf's cell at `lifetime`, counted across all trees."""
-        return np.cumsum(self.parted <= lifetime) - 1
-
     def designs(self, lifetime: float, *parts: slice) -> list[Design]:
         """Return the design matrix at `lifetime` for each part of the rows."""
-        cells = self.cells_of_leaves(lifetime)
+        cells = np.cumsum(self.parted <= lifetime) - 1
         starts = np.r_[cells[self.starts[:-1]], cells[-1] + 1]
         designs = [Design.empty(starts, len(self.trees[0].of_row[part])) for part in parts]
         for tree, leaves in enumerate(self.trees):
@@ -109,49 +110,83 @@ class _Nest:
 
 
 class _Search:
-    """The trials so far, and each lifetime's best, from which longer lifetimes start."""
+    """All trials so far, and the best at each lifetime, keyed by its steps below the longest."""
 
     def __init__(self, nest: _Nest, labels: np.ndarray, settings: Settings) -> None:
         self.nest, self.settings = nest, settings
         self.curve: list[Trial] = []
-        self.best: dict[float, tuple[int, np.ndarray]] = {}
+        self.fits: dict[int, _Fit] = {}
         self.validation = slice(held_out(len(labels)))
         self.training = slice(self.validation.stop, None)
         self.labels = labels - labels[self.training].mean()
 
-    def visit(self, steps: int) -> float:
-        """Return the least error at the lifetime that is `steps` below the longest."""
+    def best_lifetime(self) -> _Fit:
+        """Walk up from about one cut a tree until errors rise, then look beside the best."""
+        process = self.nest.process
+        doublings = max(int(np.log2(max(process.lifetime * process.size, 1))), 2)
+        errors = []
+        for steps in range(2 * doublings, -1, -2):
+            errors.append(self.visit(steps).error)
+            if _past_the_best(errors):
+                break
+        best = min(self.fits, key=lambda steps: self.fits[steps].error)
+        for steps in (best + 1, max(best - 1, 0)):
+            self.visit(steps)
+        # The final fit has more rows, which favours the longest among ties.
+        least = min(fit.error for fit in self.fits.values())
+        ties = [steps for steps, fit in self.fits.items() if fit.error <= _TIE * least]
+        return self.fits[min(ties) if least else max(ties)]
+
+    def prefer(self, lifetime: float, best: _Fit) -> _Fit:
+        """Return the fit nearest to `lifetime`, unless validation shows that `best` is better.
+
+        A longer lifetime with a larger ridge value predicts almost the same, so validation alone
+        cannot tell the true width of a kernel. The likelihood can.
+        """
+        steps = round(np.log(self.nest.process.lifetime / lifetime) / np.log(_LIFETIME_STEP))
+        beside = [
+            self.fits[near].error for near in range(steps - 1, steps + 2) if near in self.fits
+        ]
+        if min(beside, default=np.inf) > _LOSS * best.error:
+            return best
+        fit = self.visit(steps)
+        losses = fit.squares - best.squares
+        beaten = losses.mean() > _STANDARD_ERRORS * losses.std() / np.sqrt(len(losses))
+        return best if beaten or fit.error > _LOSS * best.error else fit
+
+    def visit(self, steps: int) -> _Fit:
+        """Return the best fit at the lifetime that is `steps` below the longest."""
+        if steps not in self.fits:
+            self.fits[steps] = self._fit(steps)
+        return self.fits[steps]
+
+    def _fit(self, steps: int) -> _Fit:
         lifetime = self.nest.process.lifetime / _LIFETIME_STEP**steps
         training, validation = self.nest.designs(lifetime, self.training, self.validation)
         equations = _equations(training, self.labels[self.training])
         cells = int(np.count_nonzero(equations.counts))
-        rung, start = self._warm_start(lifetime, equations)
-        solve = SOLVERS[self.settings.method]
-        fits: dict[int, np.ndarray] = {}
+        given, solve = self.settings.ridge, SOLVERS[self.settings.method]
 
-        def error_at(rung: int) -> float:
-            given = self.settings.ridge
-            ridge = _FIRST_RIDGE * _RIDGE_STEP**rung if given == "auto" else given
-            nearest = fits[min(fits, key=lambda other: abs(other - rung))] if fits else start
-            fits[rung] = solve(equations, ridge, nearest, _TOL, _MAX_ITER).values
-            misses = validation.gather(fits[rung]) - self.labels[self.validation]
-            self.curve.append(Trial(lifetime, ridge, cells, float(np.sqrt(np.mean(misses**2)))))
-            return self.curve[-1].error
+        def fit_at(rung: int, start: np.ndarray | None) -> _Fit:
+            ridge = _FIRST_RIDGE * _RIDGE_STEP**rung if given == "auto" else float(given)
+            values = solve(equations, ridge, start, _TOL, _MAX_ITER).values
+            squares = (validation.gather(values) - self.labels[self.validation]) ** 2
+            self.curve.append(Trial(lifetime, ridge, cells, float(np.sqrt(squares.mean()))))
+            return _Fit(self.curve[-1], rung, values, squares)
 
-        before = min((trial.error for trial in self.curve), default=np.inf)
-        error = error_at(rung)
-        # While longer lifetimes still gain much, the ridge value can wait.
-        if self.settings.ridge == "auto" and (steps == 0 or error * _FAR > before):
-            rung, error = _descend(error_at, rung, error)
-        self.best[lifetime] = rung, fits[rung]
-        return error
+        if shorter := [other for other in self.fits if other > steps]:
+            parent = self.fits[min(shorter)]
+            start = self.nest.inherit(parent.values, parent.trial.lifetime, lifetime)
+            first = fit_at(parent.rung, start * (equations.counts > 0))
+        else:
+            first = fit_at(0, None)
+        return _descend(fit_at, first) if given == "auto" else first
 
-    def _warm_start(self, lifetime: float, equations: Equations) -> tuple[int, np.ndarray | None]:
-        shorter = max((other for other in self.best if other < lifetime), default=None)
-        if shorter is None:
-            return 0, None
-        rung, values = self.best[shorter]
-        return rung, self.nest.inherit(values, shorter, lifetime) * (equations.counts > 0)
+
+def _past_the_best(errors: list[float]) -> bool:
+    """Tell whether the errors have turned upward. The first few are too noisy to say."""
+    least = min(errors)
+    return len(errors) > 4 and (min(errors[-2:]) > _TIE * least or errors[-1] > _LOSS * least)
 
 
 def _equations(design: Design, labels: np.ndarray) -> Equations:
@@ -159,14 +194,16 @@ def _equations(design: Design, labels: np.ndarray) -> Equations:
     return Equations(design.gram_product, counts, sums, labels @ labels, len(design.cells))
 
 
-def _descend(error_at: Callable[[int], float], first: int, least: float) -> tuple[int, float]:
-    """Walk the ridge grid up, or failing that down, while the error falls by a part in 2,000."""
+def _descend(fit_at: Callable[[int, np.ndarray], _Fit], first: _Fit) -> _Fit:
+    """Walk the ridge grid up, or failing that down, while the error falls."""
     best = first
     for direction in (1, -1):
-        for rung in count(first + direction, direction):
-            if rung not in _RIDGE_STEPS or (error := error_at(rung)) >= least * (1 - 5e-4):
+        for rung in count(first.rung + direction, direction):
+            if rung not in _RIDGE_RUNGS:
                 break
-            best, least = rung, error
-        if best != first:
+            if (fit := fit_at(rung, best.values)).error * _GAIN >= best.error:
+                break
+            best = fit
+        if best is not first:
             break
-    return best, least
+    return best

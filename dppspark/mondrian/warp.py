@@ -11,10 +11,10 @@ import numpy as np
 from scipy.optimize import minimize
 from scipy.spatial.distance import cdist
 
-from dppspark.mondrian.likelihood import group_loss
+from dppspark.mondrian.likelihood import group_loss, scattered_groups
 
 _LEVELS = np.r_[0, 0.005, 0.02, np.arange(1, 16) / 16, 0.98, 0.995, 1]
-_GROUP_ROWS, _MAX_GROUPS = 96, 128
+_MAX_GROUPS = 128
 _ROUGH_STEPS, _FINE_STEPS = 12, 20
 # Prior standard deviations of the logarithms of a column's stretch, and of a piece's within it.
 _COLUMN_SPREAD, _PIECE_SPREAD = 2.0, 0.7
@@ -49,9 +49,8 @@ def learn_warp(points: np.ndarray, labels: np.ndarray) -> Warp:
 
 
 def _learn_stretch(pieces: "_Pieces", points: np.ndarray, labels: np.ndarray) -> np.ndarray:
-    rows = min(_GROUP_ROWS, len(points))
-    groups = min(len(points) // rows, _MAX_GROUPS)
-    scattered = np.arange(groups * rows).reshape(groups, rows)
+    scattered = scattered_groups(len(points), _MAX_GROUPS)
+    groups, rows = scattered.shape
     rough = _Loss(pieces, points, labels, scattered[: _MAX_GROUPS // 4])
     parameters = rough.minimise(pieces.guess, _ROUGH_STEPS)
 

@@ -143,9 +143,9 @@ def test_a_table_loaded_twice_does_not_fool_validation():
 
 def test_the_lifetime_is_shortened_when_the_whole_table_fills_too_many_cells():
     points, labels = waves(20_000, noise=0)
-    settings = {"n_trees": 10, "scale": None, "sample_rows": 500, "max_lifetime": 10.0}
+    settings = {"n_trees": 10, "scale": None, "sample_rows": 500, "max_lifetime": 4.0}
     free = MondrianRegressor(**settings).fit(points, labels)
-    held = MondrianRegressor(**settings, max_cells=max(free.n_cells_ - 1, 2600)).fit(points, labels)
+    held = MondrianRegressor(**settings, max_cells=free.n_cells_ - 1).fit(points, labels)
     assert held.lifetime_ < free.lifetime_
     assert held.n_cells_ < free.n_cells_
 

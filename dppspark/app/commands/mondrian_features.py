@@ -7,7 +7,7 @@ from pyspark.sql import SparkSession
 
 from dppspark.app.config import Config
 from dppspark.app.mondrian import (
-    estimator_params,
+    configured,
     or_today,
     output_rows,
     place_of,
@@ -17,7 +17,6 @@ from dppspark.app.mondrian import (
 from dppspark.app.progress import Stages
 from dppspark.app.record import save_record
 from dppspark.app.tables import open_table
-from dppspark.mondrian.settings import FeatureSettings
 from dppspark.spark.mondrian.estimators import MondrianFeatures
 
 
@@ -41,9 +40,7 @@ def run(spark: SparkSession, config: Config, run_date: date | None) -> FeaturesS
         training = read_training(spark, config)
         frame = read_new(spark, config) if section.new_data else training
     with stages("find cells"):
-        model = MondrianFeatures(**estimator_params(section, training, FeatureSettings)).fit(
-            training
-        )
+        model = configured(MondrianFeatures(), section, training).fit(training)
     with stages("featurise and publish"):
         table.replace_date(output_rows(section, frame, "indices", model.indices(frame)), run_date)
         count = table.read([run_date]).count()

@@ -8,14 +8,13 @@ from pyspark.sql import SparkSession
 
 from dppspark.app.config import Config
 from dppspark.app.models import open_models, save_model
-from dppspark.app.mondrian import estimator_params, needed, or_today, place_of, read_training
+from dppspark.app.mondrian import configured, needed, or_today, place_of, read_training
 from dppspark.app.progress import Stages
 from dppspark.app.record import save_record
 from dppspark.app.tables import Table
 from dppspark.errors import InputError
 from dppspark.mondrian.fit import unconverged
 from dppspark.mondrian.model import Model
-from dppspark.mondrian.settings import Settings
 from dppspark.spark.mondrian.estimators import MondrianRegressor
 
 
@@ -42,9 +41,9 @@ def run(spark: SparkSession, config: Config, run_date: date | None) -> FitSummar
     table = open_models(spark, place_of(config, "model"))
     with stages("read"):
         frame = read_training(spark, config)
-    params = estimator_params(config.require("mondrian"), frame, Settings)
+    estimator = configured(MondrianRegressor(labelCol=label), config.require("mondrian"), frame)
     with stages("fit"):
-        model = MondrianRegressor(labelCol=label, **params).fit(frame)
+        model = estimator.fit(frame)
     if not model.converged:
         raise InputError(f"{unconverged(model.fitted)} Nothing was published.")
     with stages("publish"):

@@ -2,7 +2,7 @@
 
 from typing import Literal, Self
 
-from pydantic import Field, PositiveFloat, PositiveInt, model_validator
+from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt, model_validator
 
 from dppspark.app.config.base import Section
 from dppspark.app.config.output import Output
@@ -49,6 +49,7 @@ class Mondrian(Section):
     max_cells: PositiveInt | None = None
     tol: PositiveFloat | None = None
     max_iter: PositiveInt | None = None
+    single_task_rows: NonNegativeInt | None = None
     seed: int = 0
 
     @model_validator(mode="after")

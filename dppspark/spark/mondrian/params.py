@@ -28,6 +28,7 @@ _RENAMED = {
     "sample_rows": "sampleRows",
     "max_cells": "maxCells",
     "max_iter": "maxIter",
+    "single_task_rows": "singleTaskRows",
 }
 
 

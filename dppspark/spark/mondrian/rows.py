@@ -101,8 +101,12 @@ def regroup(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.Table]:
 
 def _pack(inputs: Inputs, batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
     for table in regroup(batches):
-        block = Block(inputs.matrix(table.drop_columns("label")), table["label"].to_numpy())
-        yield pa.record_batch([pa.array([pickle.dumps(block)], pa.binary())], ["block"])
+        try:
+            block = Block(inputs.matrix(table.drop_columns("label")), table["label"].to_numpy())
+            packed = pickle.dumps(block)
+        except InputError as error:
+            packed = pickle.dumps(error)
+        yield pa.record_batch([pa.array([packed], pa.binary())], ["block"])
 
 
 def _summarise(

@@ -72,7 +72,9 @@ def with_vectors(frame: DataFrame, inputs: Inputs, features: Broadcast, name: st
     """
     size = features.value.cells.n_columns
     vectors = StructField(name, VectorUDT(), metadata={"ml_attr": {"num_attrs": size}})
-    sent = frame.select("*", F.struct(*inputs.columns(frame)).alias(name))
+    sent = frame.select("*", F.struct(*inputs.columns(frame)))
+    # mapInArrow cannot look up a column whose name has a dot.
+    sent = sent.toDF(*(f"column_{place}" for place in range(len(sent.columns))))
     schema = StructType([*frame.schema, vectors])
     return sent.mapInArrow(partial(_add_vectors, inputs, features), schema)
 

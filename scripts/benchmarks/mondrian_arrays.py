@@ -1,0 +1,146 @@
+"""Mondrian regression and features beside scikit-learn, on one thread.
+
+    python -m scripts.benchmarks.mondrian_arrays DATA_FOLDER [raw] [cpu] [protein] [features]
+
+Times are for fitting and predicting, after compilation. The exact kernel and Nystroem are handed
+the lifetime and ridge value that suit the test rows, and pay nothing for choosing them.
+"""
+
+import sys
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from statistics import median
+from time import perf_counter
+from typing import Any
+
+import numpy as np
+from scipy.linalg import solve
+from sklearn.ensemble import HistGradientBoostingRegressor, RandomTreesEmbedding
+from sklearn.kernel_approximation import Nystroem
+from sklearn.linear_model import Ridge
+from sklearn.metrics.pairwise import laplacian_kernel
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import MinMaxScaler
+from threadpoolctl import threadpool_limits
+
+from dppspark import MondrianFeatures, MondrianRegressor
+from scripts.benchmarks.harness import duration, print_table, ratio, side_by_side
+from scripts.benchmarks.mondrian_data import Split, cpu_activity, flights, protein
+
+SEEDS = range(5)
+Line = list[str]
+
+
+class ExactLaplace:
+    """Kernel ridge regression by one Cholesky solve."""
+
+    def __init__(self, lifetime: float, ridge: float) -> None:
+        self.lifetime, self.ridge = lifetime, ridge
+
+    def fit(self, inputs: np.ndarray, labels: np.ndarray) -> "ExactLaplace":
+        kernel = laplacian_kernel(inputs, gamma=self.lifetime)
+        kernel[np.diag_indices_from(kernel)] += self.ridge
+        self.inputs_, self.mean_ = inputs, labels.mean()
+        self.duals_ = solve(
+            kernel.T, labels - self.mean_, assume_a="pos", overwrite_a=True, check_finite=False
+        )
+        return self
+
+    def predict(self, inputs: np.ndarray) -> np.ndarray:
+        return laplacian_kernel(inputs, self.inputs_, self.lifetime) @ self.duals_ + self.mean_
+
+
+def nystroem(centres: int, lifetime: float, ridge: float) -> Any:
+    features = Nystroem("laplacian", gamma=lifetime, n_components=centres, random_state=0)
+    return make_pipeline(MinMaxScaler(), features, Ridge(ridge, copy_X=False))
+
+
+def line(name: str, data: Split, *models: Any) -> Line:
+    """Return the median error and time of `models`, and the range of their errors."""
+    errors, times = [], []
+    for model in models:
+        start = perf_counter()
+        errors.append(data.error(model.fit(data.inputs, data.labels).predict(data.test_inputs)))
+        times.append(perf_counter() - start)
+    spread = f" ({min(errors):#.3g} to {max(errors):#.3g})" if len(models) > 1 else ""
+    return [name, f"{median(errors):#.3g}{spread}", duration(median(times))]
+
+
+def raw_cpu(folder: Path) -> Iterator[Line]:
+    data = cpu_activity(folder)
+    settings: dict[str, Any] = {"n_trees": 350, "scale": None, "max_lifetime": 1e-6}
+    sweeps = [MondrianRegressor(**settings, random_state=seed) for seed in SEEDS]
+    yield line("Mondrian sweep, 350 trees, five seeds", data, *sweeps)
+    yield line("exact Laplace", data, ExactLaplace(1e-6, 1e-4))
+    yield ["the authors' sweep (not rerun; another machine)", "6.27", "103 s"]
+
+
+def default_cpu(folder: Path) -> Iterator[Line]:
+    data = cpu_activity(folder)
+    defaults = [MondrianRegressor(random_state=seed) for seed in SEEDS]
+    yield line("Mondrian, defaults, five seeds", data, *defaults)
+    yield line("Mondrian forest", data, MondrianRegressor(method="forest"))
+    yield line("exact Laplace", data, make_pipeline(MinMaxScaler(), ExactLaplace(0.1, 0.01)))
+    yield line("Nystroem, 300 centres", data, nystroem(300, 0.1, 0.001))
+    yield line("histogram boosting", data, HistGradientBoostingRegressor(random_state=0))
+
+
+def default_protein(folder: Path) -> Iterator[Line]:
+    data = protein(folder)
+    yield line("Mondrian, defaults", data, MondrianRegressor())
+    small = [MondrianRegressor(8, scale="standard", random_state=seed) for seed in SEEDS]
+    yield line("Mondrian, 8 trees, standard scale, five seeds", data, *small)
+    yield line("Mondrian forest", data, MondrianRegressor(method="forest"))
+    yield line("Nystroem, 1,000 centres", data, nystroem(1000, 2.0, 0.01))
+    boosting = HistGradientBoostingRegressor(max_iter=1000, random_state=0)
+    yield line("histogram boosting, up to 1,000 trees", data, boosting)
+
+
+def featurising(name: str, inputs: np.ndarray, trees: int = 100) -> Iterator[Line]:
+    """Time both at about 1,000 cells a tree, in nanoseconds per row and tree."""
+    peer = RandomTreesEmbedding(trees, max_depth=None, max_leaf_nodes=1000, random_state=0)
+    peer.fit(inputs[:20_000])
+    ours = MondrianFeatures(trees, 1.0, "minmax")
+    while not 950 < (cells := len(ours.fit(inputs).map_.cells.keys) / trees) < 1050:
+        ours.lifetime *= (1000 / cells) ** 0.3
+    narrow = inputs.astype(np.float32)
+    for call in ("apply", "transform"):
+        times = side_by_side(
+            {
+                "ours": lambda call=call: getattr(ours, call)(inputs),  # type: ignore[misc]
+                "peer": lambda call=call: getattr(peer, call)(narrow),  # type: ignore[misc]
+            },
+            repeats=3,
+            warm_ups=0,
+        )
+        each = [f"{time * 1e9 / trees / len(inputs):.1f} ns" for time in times.values()]
+        yield [f"{name}, `{call}`", *each, ratio(times["peer"], times["ours"])]
+
+
+def all_featurising(folder: Path) -> Iterator[Line]:
+    yield from featurising("protein", protein(folder).inputs)
+    yield from featurising("flights", flights().inputs[:130_000])
+
+
+TABLES: dict[str, tuple[Line, Callable[[Path], Iterator[Line]]]] = {
+    "raw": (["CPU activity, raw, lifetime up to 1e-6", "Error, %", "Time"], raw_cpu),
+    "cpu": (["CPU activity, scaled", "Error, %", "Time"], default_cpu),
+    "protein": (["Protein", "RMSE / deviation", "Time"], default_protein),
+    "features": (
+        ["Per row and tree", "Mondrian", "RandomTreesEmbedding", "Speed"],
+        all_featurising,
+    ),
+}
+
+
+def main(folder: str, *names: str) -> None:
+    with threadpool_limits(1):
+        warm_up = np.random.default_rng(0).random((200, 2))
+        MondrianRegressor(4).fit(warm_up, warm_up[:, 0]).features(warm_up)
+        for name in names or TABLES:
+            header, lines = TABLES[name]
+            print_table(header, lines(Path(folder)))
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])

@@ -1,0 +1,115 @@
+"""Mondrian regression on `local[2]` with a 2 GB driver, in a warm session.
+
+    python -m scripts.benchmarks.mondrian_spark [flights] [distributed] [gbt] [scale]
+
+`flights`, `distributed` and `gbt` fit arrival delays from Parquet and predict the test rows. `scale`
+fits one and ten million generated rows at one lifetime, so at about the same number of cells.
+"""
+
+import resource
+import sys
+from collections.abc import Iterator
+from tempfile import TemporaryDirectory
+from time import perf_counter
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from pyspark.ml import Pipeline
+from pyspark.ml.feature import VectorAssembler
+from pyspark.ml.regression import GBTRegressor
+from pyspark.sql import DataFrame, SparkSession
+from pyspark.sql import functions as F
+
+from dppspark.app.session import start_session
+from dppspark.spark import MondrianRegressor
+from scripts.benchmarks.harness import duration, print_table
+from scripts.benchmarks.mondrian_data import FLIGHT_INPUTS, flights
+
+GENERATED = [f"x{column}" for column in range(5)]
+
+
+def boosting(trees: int) -> Pipeline:
+    assembler = VectorAssembler(inputCols=FLIGHT_INPUTS, outputCol="features")
+    return Pipeline(stages=[assembler, GBTRegressor(maxIter=trees, maxDepth=7, seed=0)])
+
+
+def rmse(model: Any, test: DataFrame) -> float:
+    squares = (F.col("prediction") - F.col("label")) ** 2
+    return model.transform(test).select(F.sqrt(F.avg(squares))).collect()[0][0]
+
+
+def stored(frame: DataFrame, path: str) -> DataFrame:
+    frame.write.parquet(path)
+    return frame.sparkSession.read.parquet(path)
+
+
+def on_flights(spark: SparkSession, folder: str, names: list[str]) -> Iterator[list[str]]:
+    data = flights()
+    train, test = (
+        stored(
+            spark.createDataFrame(
+                pd.DataFrame(np.c_[rows], columns=[*FLIGHT_INPUTS, "label"])
+            ).repartition(2),
+            f"{folder}/{name}",
+        )
+        for name, rows in (("train", data[:2]), ("test", data[2:4]))
+    )
+    mondrian = MondrianRegressor(inputCols=FLIGHT_INPUTS)
+    spread = mondrian.copy().setParams(singleTaskRows=0)
+    contenders: dict[str, tuple[str, Any, Any]] = {
+        "flights": ("Mondrian, defaults", mondrian, mondrian.copy().setNumTrees(4)),
+        "distributed": (
+            "Mondrian, singleTaskRows=0",
+            spread,
+            spread.copy().setParams(numTrees=4, tol=1),
+        ),
+        "gbt": ("MLlib GBT, 100 trees of depth 7", boosting(100), boosting(2)),
+    }
+    for title, estimator, warm_up in map(contenders.__getitem__, names):
+        rmse(warm_up.fit(test), test)
+        start = perf_counter()
+        error = rmse(estimator.fit(train), test) / data.unit
+        yield [title, f"{error:.3f}", duration(perf_counter() - start)]
+
+
+def generated(spark: SparkSession, rows: int, seed: int) -> DataFrame:
+    """Friedman's first function, with noise of standard deviation 1."""
+    inputs = [F.rand(seed * 100 + 10 * place).alias(name) for place, name in enumerate(GENERATED)]
+    signal = F.expr("10 * sin(pi() * x0 * x1) + 20 * pow(x2 - 0.5, 2) + 10 * x3 + 5 * x4")
+    label = (signal + F.randn(seed * 100 + 90)).alias("label")
+    return spark.range(0, rows, 1, 2).select(*inputs).select("*", label)
+
+
+def at_scale(spark: SparkSession, folder: str) -> Iterator[list[str]]:
+    estimator = MondrianRegressor(inputCols=GENERATED, numTrees=32, lifetime=2.0)
+    test = generated(spark, 50_000, 0)
+    estimator.copy().setParams(numTrees=4, tol=1, singleTaskRows=0).fit(test)
+    for rows in (1_000_000, 10_000_000):
+        train = stored(generated(spark, rows, 1), f"{folder}/{rows}")
+        start = perf_counter()
+        model = estimator.fit(train)
+        time_taken = duration(perf_counter() - start)
+        counts = [
+            f"{count:,}" for count in (rows, len(model.fitted.values), model.fitted.iterations)
+        ]
+        peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
+        yield [*counts, f"{rmse(model, test):.3f}", time_taken, f"{peak:.0f} MB"]
+
+
+def main(names: list[str]) -> None:
+    settings = {
+        "spark.master": "local[2]",
+        "spark.driver.memory": "2g",
+        "spark.sql.execution.arrow.pyspark.enabled": "true",
+    }
+    with start_session("mondrian benchmark", settings) as spark, TemporaryDirectory() as folder:
+        if "scale" in names:
+            header = ["Rows", "Cells", "Iterations", "RMSE (noise 1)", "Time", "Python driver"]
+            print_table(header, at_scale(spark, folder))
+        if others := [name for name in names if name != "scale"]:
+            print_table(["Flights", "RMSE / deviation", "Time"], on_flights(spark, folder, others))
+
+
+if __name__ == "__main__":
+    main(sys.argv[1:] or ["flights", "distributed", "gbt", "scale"])
