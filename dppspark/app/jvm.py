@@ -1,5 +1,6 @@
 """Starting Spark's JVM quietly, or joining the one that spark-submit started."""
 
+import atexit
 import logging
 import os
 import re
@@ -7,6 +8,7 @@ import shutil
 import sys
 import threading
 from collections.abc import Mapping
+from contextlib import ExitStack
 from importlib.resources import as_file, files
 from typing import Any
 
@@ -59,7 +61,9 @@ def _launch(settings: Mapping[str, str]) -> Any:
     relay.start()
     try:
         with open(writable, "wb") as stderr:
-            conf = SparkConf(loadDefaults=False).setAll(list(settings.items()))
+            # The JVM takes pyspark for a shell, which would draw bars over our progress.
+            conf = SparkConf(loadDefaults=False).set("spark.ui.showConsoleProgress", "false")
+            conf.setAll(list(settings.items()))
             return launch_gateway(conf, {"stderr": stderr})
     except PySparkRuntimeError:
         relay.join(timeout=2)
@@ -85,6 +89,9 @@ def _quieten(java: Any) -> None:
         return
     if has_resource(java, "log4j2.properties") or has_resource(java, "log4j2.xml"):
         return
-    with as_file(files("dppspark.app") / "quiet-log4j2.properties") as path:
-        configurator = java.org.apache.logging.log4j.core.config.Configurator
-        configurator.reconfigure(java.java.io.File(str(path)).toURI())
+    # Spark reloads this file as it starts, so a copy taken from a zip must stay until the end.
+    copies = ExitStack()
+    atexit.register(copies.close)
+    path = copies.enter_context(as_file(files("dppspark.app") / "quiet-log4j2.properties"))
+    context = java.org.apache.logging.log4j.LogManager.getContext(False)
+    context.setConfigLocation(java.java.io.File(str(path)).toURI())

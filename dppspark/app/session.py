@@ -23,7 +23,6 @@ from dppspark.app.jvm import has_resource, start_java
 
 _DEFAULTS = {
     "spark.sql.session.timeZone": "UTC",
-    "spark.ui.showConsoleProgress": "false",
     "spark.python.sql.dataFrameDebugging.enabled": "false",  # several JVM calls per column
     "spark.sql.legacy.parquet.nanosAsLong": "true",  # pandas writes times in nanoseconds
     "spark.sql.legacy.javaCharsets": "true",  # windows-1252 and the like

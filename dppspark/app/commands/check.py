@@ -95,7 +95,7 @@ class _Checker:
         return _tried(rows.withColumns({n: as_number(rows, n, "items") for n in section.numeric}))
 
     def _candidates(self, section: Candidates) -> str:
-        return _tried(read_candidate_table(self.spark, section.on(self.day)))
+        return _tried(read_candidate_table(self.spark, section, self.day))
 
     def _training_rows(self, source: Source) -> str:
         section = self.config.require("mondrian")

@@ -1,6 +1,7 @@
 """One suite that every format passes. Tables are read back without Spark."""
 
 import uuid
+from concurrent.futures import ThreadPoolExecutor
 from datetime import date
 
 import pytest
@@ -100,8 +101,6 @@ def test_the_later_of_two_writers_of_a_date_conflicts(spark, output, form):
 
 
 def test_simultaneous_writers_never_mix(spark, output, form):
-    from concurrent.futures import ThreadPoolExecutor
-
     tables = {label: open_table(spark, output, "slates") for label in "ab"}
     with ThreadPoolExecutor() as pool:
         runs = {
