@@ -31,12 +31,18 @@ class Night:
 
 @contextmanager
 def open_night(
-    table: Table, config: Config, run_date: date, plan: Plan, users: DataFrame | None = None
+    table: Table,
+    config: Config,
+    run_date: date,
+    plan: Plan,
+    users: DataFrame | None = None,
+    pairs: DataFrame | None = None,
+    stages: Stages | None = None,
 ) -> Iterator[Night]:
-    """Read the inputs and rules of `run_date`, for all users or only for `users`."""
-    spark, stages = table.spark, Stages()
+    """Read the inputs and rules of `run_date`. The last three arguments go to `read_inputs`."""
+    spark, stages = table.spark, stages or Stages()
     rules = build_rules(spark, config, run_date, table)
-    with read_inputs(spark, config, run_date, rules, users, stages=stages) as inputs:
+    with read_inputs(spark, config, run_date, rules, users, pairs, stages) as inputs:
         if rules.eligible is not None:
             check_eligible(rules, inputs.items)
         rules = without_seen(rules, inputs.exclude)

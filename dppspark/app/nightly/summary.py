@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from datetime import date
 from typing import Self
 
-from pydantic import BaseModel
+from pydantic import BaseModel, Field
 from rich.console import Group
 from rich.table import Table
 from rich.text import Text
@@ -39,7 +39,7 @@ class RunSummary(BaseModel):
     churn_since: date | None
     warnings: list[str]
     seconds: dict[str, float]
-    record: str | None = None
+    record: str | None = Field(None, exclude=True)
 
     @classmethod
     def of(cls, night: Night, tally: Tally, churn_since: date | None) -> Self:
