@@ -2,14 +2,15 @@
 
 import pytest
 
-from dppspark.app.report.verdict import direction, relative_gain, verdict
+from dppspark.app.report.verdict import cards, direction, relative_gain, verdict
 from dppspark.spark.evaluation.results import Estimate, Evaluation
 
 
 def evaluation(**gains):
     estimates = {metric: Estimate.around(gain, 0.01, 1000) for metric, gain in gains.items()}
     base = dict.fromkeys(gains, Estimate.around(0.5, 0.01, 1000))
-    return Evaluation(10, 1000, "Top-k", {"Top-k": base}, {"Ours": estimates}, {})
+    ours = {metric: Estimate.around(0.5 + gain, 0.01, 1000) for metric, gain in gains.items()}
+    return Evaluation(10, 1000, "Top-k", {"Top-k": base, "Ours": ours}, {"Ours": estimates}, {})
 
 
 @pytest.mark.parametrize(
@@ -30,3 +31,10 @@ def test_a_lower_gini_is_better_and_gains_are_relative_to_the_baseline():
     found = evaluation(gini=-0.1)
     assert direction(found, "Ours", "gini") == 1
     assert relative_gain(found, "Ours", "gini").value == pytest.approx(-0.2)
+
+
+def test_diversity_is_headlined_as_the_fall_in_redundancy():
+    (card,) = cards(evaluation(ild=0.2), "Ours")
+    assert (card.metric.label, card.direction) == ("Redundancy", 1)
+    assert (card.value, card.base, card.change.value) == pytest.approx((0.3, 0.5, -0.4))
+    assert card.change.low < -0.4 < card.change.high

@@ -91,7 +91,7 @@ class TuneSummary(BaseModel):
             if clicks is None:
                 yield f"Weights per {level} did not help on held-out clicks, so there are none."
             else:
-                yield f"Weights per {level} are shrunk: the level above counts as {clicks:g} clicks."
+                yield f"Weights per {level} are shrunk: their parent counts as {clicks:g} clicks."
         yield "These figures flatter the winner. `dppspark evaluate` measures it on unseen days."
 
 

@@ -37,9 +37,10 @@ _STYLE = {
 
 def draw_charts(findings: Findings) -> dict[str, Markup]:
     """Return the charts by name."""
+    legend = 0.25 * (4 + len(_colours(findings)))
     charts = {
-        "frontier": (_frontier, 3.7),
-        "by_size": (_by_size, 3.2),
+        "frontier": (_frontier, max(3.7, legend)),
+        "by_size": (_by_size, max(3.2, legend)),
         "weights": (_weights, 0.8 + 0.5 * len(findings.components)),
     }
     drawn = {}
@@ -66,8 +67,10 @@ def _frontier(axes: Axes, findings: Findings) -> None:
         axes.vlines(ild, interval.low, interval.high, color=colour, linewidth=1.2, zorder=4)
     for family, label, colour in ("frontier", "DPP", _BLUE), ("mmr", "MMR", _AMBER):
         if methods := findings.methods(family):
-            label = f"{label}, rising diversity"
-            axes.plot(*place(methods), ".-", color=colour, alpha=0.75, lw=1.4, label=label)
+            label, points = f"{label}, varying diversity", np.array(place(methods))
+            axes.plot(
+                *points[:, points[0].argsort()], ".-", color=colour, alpha=0.75, lw=1.4, label=label
+            )
     for method, colour in _colours(findings).items():
         marker = _MARKERS[findings.families[method]]
         axes.plot(*place([method]), marker, ms=6, color=colour, label=_short(method))

@@ -6,10 +6,8 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from dppspark.app.report.charts import draw_charts
 from dppspark.app.report.findings import Findings
-from dppspark.app.report.verdict import METRICS, direction, relative_gain, verdict
+from dppspark.app.report.verdict import METRICS, cards, direction, relative_gain, verdict
 from dppspark.spark.evaluation.baselines import SERVED
-
-_CARDS = ("precision", "ild", "category_coverage", "distinct_items", "novelty")
 
 
 def render(findings: Findings) -> str:
@@ -30,7 +28,7 @@ def render(findings: Findings) -> str:
         served=SERVED,
         verdict=verdict(evaluation, SERVED),
         metrics={name: metric for name, metric in METRICS.items() if name in measured},
-        cards=[name for name in _CARDS if name in measured][:4],
+        cards=cards(evaluation, SERVED),
         direction=partial(direction, evaluation),
         relative_gain=partial(relative_gain, evaluation),
         charts=draw_charts(findings),

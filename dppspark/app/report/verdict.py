@@ -29,8 +29,40 @@ METRICS = {
     "filled": Metric("Filled", ".1%", "The share of the k places that hold an item."),
 }
 
+_REDUNDANCY = Metric("Redundancy", ".3f", "The mean cosine between a slate's items.", True)
+_HEADLINE_METRICS = ("precision", "ild", "category_coverage", "distinct_items", "novelty")
 _VARIETY = {1: "more varied than", 0: "about as varied as", -1: "less varied than"}
 _PRECISION = {1: "more precise", 0: "no measurable change in precision", -1: "less precise"}
+
+
+@dataclass(frozen=True)
+class Card:
+    """A headline figure: the method's value, the baseline's, and the relative change."""
+
+    metric: Metric
+    value: float
+    base: float
+    change: Estimate | None
+    direction: int
+
+
+def cards(evaluation: Evaluation, method: str) -> list[Card]:
+    """Return the four headline figures. Diversity is put as the redundancy that was removed."""
+    own, base = evaluation.metrics[method], evaluation.metrics[evaluation.baseline]
+    found = []
+    for name in (name for name in _HEADLINE_METRICS if name in own and name in base):
+        sign, values = direction(evaluation, method, name), (own[name].value, base[name].value)
+        if name == "ild" and (redundancy := 1 - values[1]) > 0.01:
+            gain = evaluation.gains[method][name]
+            fall = Estimate(-gain.value, gain.error, -gain.high, -gain.low)
+            found.append(
+                Card(_REDUNDANCY, 1 - values[0], redundancy, _over(fall, redundancy), sign)
+            )
+        else:
+            found.append(
+                Card(METRICS[name], *values, relative_gain(evaluation, method, name), sign)
+            )
+    return found[:4]
 
 
 def direction(evaluation: Evaluation, method: str, metric: str) -> int:
@@ -46,7 +78,7 @@ def relative_gain(evaluation: Evaluation, method: str, metric: str) -> Estimate 
     base = evaluation.metrics[evaluation.baseline].get(metric)
     if gain is None or base is None or base.value <= 0:
         return None
-    return Estimate(*(number / base.value for number in vars(gain).values()))
+    return _over(gain, base.value)
 
 
 def verdict(evaluation: Evaluation, method: str) -> str:
@@ -54,3 +86,7 @@ def verdict(evaluation: Evaluation, method: str) -> str:
     variety, precision = (direction(evaluation, method, name) for name in ("ild", "precision"))
     link = "with" if precision == 0 else "but" if variety * precision < 0 else "and"
     return f"{method} are {_VARIETY[variety]} top-k, {link} {_PRECISION[precision]}."
+
+
+def _over(estimate: Estimate, base: float) -> Estimate:
+    return Estimate(*(number / base for number in vars(estimate).values()))
