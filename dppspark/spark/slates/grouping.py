@@ -2,14 +2,25 @@
 
 from collections.abc import Sequence
 
-from pyspark.sql import Column, DataFrame
+from pyspark.sql import Column, DataFrame, Window
 from pyspark.sql import functions as F
-from pyspark.sql.types import ArrayType, DataType, FloatType, NumericType, StringType, StructType
+from pyspark.sql.types import (
+    ArrayType,
+    DataType,
+    FloatType,
+    NullType,
+    NumericType,
+    StringType,
+    StructType,
+)
 
 from dppspark.errors import InputError
-from dppspark.spark.columns import named, refusal, require_columns, type_of
+from dppspark.spark.columns import named, refusal, require_columns
 from dppspark.spark.ids import converted
 from dppspark.spark.slates.rules import Columns
+
+# Metadata of a user column that promises one row for each user, which saves checking it.
+UNIQUE = "dppspark.unique"
 
 
 def score_names(count: int) -> list[str]:
@@ -19,31 +30,29 @@ def score_names(count: int) -> list[str]:
 
 def group_candidates(
     candidates: DataFrame, scores: Sequence[str], columns: Columns, known_type: DataType
-) -> DataFrame:
-    """Return user_id, item_id, the scores, `fallback`, and `null_items`, a count of lost rows.
+) -> tuple[DataFrame, bool]:
+    """Return a row of lists for each user, and whether it is certain that none has two.
 
-    `known_type` is that of the ids in the items table.
+    The columns are user_id, item_id, the scores, `fallback` if it was given, and perhaps
+    `null_items`, a count of lost rows. `known_type` is that of the ids in the items table.
     """
     require_columns(candidates, [columns.user], "candidates")
     marked = "fallback" in candidates.columns and "fallback" not in scores
-    fields = _fields(candidates, scores, columns)
+    fields, names = _fields(candidates, scores, columns), score_names(len(scores))
     rows = candidates.select(
         named(columns.user).alias("user_id"),
-        *[
-            field.alias(n)
-            for field, n in zip(fields, ["item_id", *score_names(len(scores))], strict=True)
-        ],
-        (F.col("fallback").cast("boolean") if marked else F.lit(False)).alias("fallback"),
+        *[field.alias(name) for field, name in zip(fields, ["item_id", *names], strict=True)],
+        *([F.col("fallback").cast("boolean")] if marked else []),
     )
-    kind = rows.schema["item_id"].dataType
-    values = [_score(rows, index, name) for index, name in enumerate(scores)]
-    if isinstance(kind, ArrayType):
-        ids = F.col("item_id")
-        if _needs_check(kind.elementType, known_type):
-            ids = F.transform(ids, lambda one: _checked(one, known_type))
-        return _merge_lists(rows, ids, values, scores)
-    ids = _checked(F.col("item_id"), known_type) if _needs_check(kind, known_type) else None
-    return _collect_rows(rows, F.col("item_id") if ids is None else ids, values)
+    schema, ids = rows.schema, F.col("item_id")
+    kind = schema["item_id"].dataType
+    values = {name: _score(schema, name, label) for name, label in zip(names, scores, strict=True)}
+    if not isinstance(kind, ArrayType):
+        ids = _checked(ids, known_type) if _needs_check(kind, known_type) else ids
+        return _collect_rows(rows, ids, values), True
+    if _needs_check(kind.elementType, known_type):
+        values["item_id"] = F.transform(ids, lambda one: _checked(one, known_type))
+    return rows.withColumns(values), bool(schema["user_id"].metadata.get(UNIQUE))
 
 
 def _fields(candidates: DataFrame, scores: Sequence[str], columns: Columns) -> list[Column]:
@@ -64,20 +73,29 @@ def _fields(candidates: DataFrame, scores: Sequence[str], columns: Columns) -> l
     return [named(name)[field] for field in wanted]
 
 
-def _score(rows: DataFrame, index: int, name: str) -> Column:
-    """Return a score column as floats or doubles, in a list if the items are in one."""
-    column, kind = F.col(f"score_{index}"), type_of(rows, f"score_{index}")
-    listed = isinstance(type_of(rows, "item_id"), ArrayType)
+def _score(schema: StructType, name: str, label: str) -> Column:
+    """Return a score as floats or doubles with NaN for null, in a list if the items are in one."""
+    column, kind = F.col(name), schema[name].dataType
+    listed = isinstance(schema["item_id"].dataType, ArrayType)
     element = kind.elementType if listed and isinstance(kind, ArrayType) else kind
-    if not isinstance(element, NumericType) and element.simpleString() != "void":
-        raise InputError(f"candidates: the score {name!r} is {kind.simpleString()}, not numbers.")
+    if not isinstance(element, NumericType | NullType):
+        raise InputError(f"candidates: the score {label!r} is {kind.simpleString()}, not numbers.")
     target = "float" if isinstance(element, FloatType) else "double"
     missing = F.lit(float("nan")).cast(target)
     if not listed:
         return F.coalesce(column.cast(target), missing)
+    count = F.coalesce(F.array_size("item_id"), F.lit(0))
     if not isinstance(kind, ArrayType):
-        return F.array_repeat(column.cast(target), F.size("item_id"))
-    return F.coalesce(column.cast(f"array<{target}>"), F.array_repeat(missing, F.size("item_id")))
+        return F.array_repeat(column.cast(target), count)
+    unequal = refusal(
+        *("candidates: user ", F.col("user_id"), " has ", count, " items but "),
+        *(F.size(column), f" values of {label!r}."),
+    )
+    return (
+        F.when(F.array_size(column) == count, column.cast(f"array<{target}>"))
+        .when(column.isNull(), F.array_repeat(missing, count))
+        .otherwise(unequal)
+    )
 
 
 def _needs_check(found: DataType, known: DataType) -> bool:
@@ -89,46 +107,26 @@ def _checked(ids: Column, known: DataType) -> Column:
     return F.when(converted(ids, StringType(), known, "candidates: item_id").isNotNull(), ids)
 
 
-def _collect_rows(rows: DataFrame, ids: Column, scores: list[Column]) -> DataFrame:
+def _collect_rows(rows: DataFrame, ids: Column, scores: dict[str, Column]) -> DataFrame:
     # One aggregate fills all its lists in the same order. They skip nulls, so they skip together.
     has_item = F.col("item_id").isNotNull()
     return rows.groupBy("user_id").agg(
         F.collect_list(ids).alias("item_id"),
-        *[
-            F.collect_list(F.when(has_item, score)).alias(name)
-            for score, name in zip(scores, score_names(len(scores)), strict=True)
-        ],
-        F.coalesce(F.bool_and("fallback"), F.lit(False)).alias("fallback"),
-        F.count_if(~has_item).alias("null_items"),
+        *[F.collect_list(F.when(has_item, score)).alias(name) for name, score in scores.items()],
+        F.size(F.collect_list(F.when(~has_item, 0))).alias("null_items"),  # cheaper than a count
+        *([F.bool_and("fallback").alias("fallback")] if "fallback" in rows.columns else []),
     )
 
 
-def _merge_lists(
-    rows: DataFrame, ids: Column, scores: list[Column], names: Sequence[str]
-) -> DataFrame:
-    """Join up the lists of a user who has several rows."""
-
-    def parallel(score: Column, name: str) -> Column:
-        unequal = refusal(
-            *("candidates: user ", F.col("user_id"), " has ", F.size("item_id"), " items but "),
-            *(F.size(score), f" values of {name!r}."),
-        )
-        checked = F.when(F.size(score) == F.size("item_id"), score).otherwise(unequal)
-        return F.when(F.col("item_id").isNotNull(), checked)
-
-    return (
-        rows.repartition("user_id")
-        .groupBy("user_id")
-        .agg(
-            F.flatten(F.collect_list(ids)).alias("item_id"),
-            *[
-                F.flatten(F.collect_list(parallel(score, name))).alias(alias)
-                for score, name, alias in zip(scores, names, score_names(len(names)), strict=True)
-            ],
-            F.coalesce(F.bool_and("fallback"), F.lit(False)).alias("fallback"),
-            F.lit(0).alias("null_items"),
-        )
+def refuse_repeated_users(results: DataFrame) -> DataFrame:
+    """Fail the query if a user has two rows. Results are far smaller to shuffle than candidates."""
+    user, rows = F.col("user_id"), F.count("user_id").over(Window.partitionBy("user_id"))
+    problem = refusal(
+        *("candidates: user ", user, " has more than one row of lists. "),
+        "Give one row for each user, or explode the lists into one row for each candidate.",
     )
+    checked = results.withColumn("rows", rows)
+    return checked.where(F.when(F.col("rows") > 1, problem).otherwise(True)).drop("rows")
 
 
 def trim_lists(users: DataFrame, components: int, limit: int) -> DataFrame:

@@ -33,8 +33,10 @@ def slate_columns(users: UserBatch, settings: Settings, weights: Weights) -> lis
     slates = choose_slates(batch, settings, shares, diversity)
     nobody = table["user_id"].is_null().to_numpy(zero_copy_only=False)
     shown = (slates.rows >= 0) & ~nobody[:, None]
-    sizes, cold = shown.sum(axis=1), table["fallback"].to_numpy(zero_copy_only=False)
-    sources = np.where(cold[:, None] & (slates.sources != PINNED), FALLBACK, slates.sources)
+    sizes, sources = shown.sum(axis=1), slates.sources
+    if "fallback" in table.schema.names:
+        cold = table["fallback"].fill_null(False).to_numpy(zero_copy_only=False)
+        sources = np.where(cold[:, None] & (sources != PINNED), FALLBACK, sources)
     columns = [
         table["user_id"],
         as_lists(sizes, catalogue.ids.take(slates.rows[shown])),

@@ -14,7 +14,7 @@ from dppspark.errors import InputError
 from dppspark.spark.columns import require_columns, type_of
 from dppspark.spark.slates import delivery
 from dppspark.spark.slates.batches import Decoder, UserBatch
-from dppspark.spark.slates.grouping import group_candidates, trim_lists
+from dppspark.spark.slates.grouping import group_candidates, refuse_repeated_users, trim_lists
 from dppspark.spark.slates.items import ItemTable, item_table
 from dppspark.spark.slates.rules import Columns, Rules, with_rules
 
@@ -24,6 +24,7 @@ class Users:
     """One row for each user, keyed by `user_id`, and the means to decode them on workers."""
 
     frame: DataFrame
+    unique: bool  # if not, a user with two rows is refused once their results are there
     decoder: Decoder
     reader: delivery.Reader
     to_join: ItemTable | None  # the items, if they are too large to broadcast
@@ -53,7 +54,9 @@ class Users:
 
         frame = self.frame
         rows = frame if self.to_join is None else delivery.join_items(frame, self.to_join)
-        return rows.mapInArrow(run, schema)
+        results = rows.mapInArrow(run, schema)
+        checkable = "user_id" in schema.names and not self.unique
+        return refuse_repeated_users(results) if checkable else results
 
 
 def prepare_users(
@@ -70,7 +73,7 @@ def prepare_users(
     if not scores:
         raise InputError("scores: name at least one column of the candidates.")
     require_columns(items, [columns.item], "items")
-    frame = group_candidates(candidates, scores, columns, type_of(items, columns.item))
+    frame, unique = group_candidates(candidates, scores, columns, type_of(items, columns.item))
     item_type = frame.schema["item_id"].dataType.elementType  # type: ignore[attr-defined]
     table = item_table(items, columns, rules, item_type)
     frame = with_rules(frame, rules, columns, item_type)
@@ -84,8 +87,8 @@ def prepare_users(
     caps = list((rules.caps or {}).values())
     most = delivery.broadcast_limit(frame) if broadcast_bytes is None else broadcast_bytes
     if table.size <= most:
-        return Users(frame, decoder, delivery.broadcast_reader(table, caps), None)
-    return Users(frame, decoder, delivery.joined_reader(caps), table)
+        return Users(frame, unique, decoder, delivery.broadcast_reader(table, caps), None)
+    return Users(frame, unique, decoder, delivery.joined_reader(caps), table)
 
 
 def user_key(user: Column, seed: int) -> Column:

@@ -97,10 +97,17 @@ def test_repeated_item_rows_that_agree_are_one(candidates, items):
     assert by_user(diversify(candidates, items.union(items), 4)) == EXPECTED
 
 
-def test_lists_of_unequal_length_name_the_user(spark, items):
+@pytest.mark.parametrize(
+    ("rows", "message"),
+    [
+        ([(8, [1, 2], [0.5])], "user 8 has 2 items but 1 values"),
+        ([(8, [1], [0.5]), (9, None, None), (8, [2], [0.5])], "user 8 has more than one row"),
+    ],
+)
+def test_bad_lists_name_the_user(spark, items, rows, message):
     schema = "user_id long, item_id array<long>, score array<double>"
-    with pytest.raises(Exception, match="user 8 has 2 items but 1 values"):
-        diversify(spark.createDataFrame([(8, [1, 2], [0.5])], schema), items).collect()
+    with pytest.raises(Exception, match=message):
+        diversify(spark.createDataFrame(rows, schema), items).collect()
 
 
 def test_a_million_candidates_are_trimmed_to_the_best(spark, items):

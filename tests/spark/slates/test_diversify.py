@@ -37,11 +37,10 @@ def test_one_row_per_user_equals_select(spark, items, blend):
     assert by_user(found) == dict(enumerate(expected.tolist()))
 
 
-def test_als_output_and_a_user_split_over_rows(spark, items):
+def test_als_output(spark, items):
     rows = [
-        (user, [(int(CANDIDATES[user, i]), float(SCORES[user, i, 0])) for i in half])
+        (user, list(zip(CANDIDATES[user].tolist(), SCORES[user, :, 0].tolist(), strict=True)))
         for user in EXPECTED
-        for half in (range(12), range(8, 20))
     ]
     schema = "user_id int, recommendations array<struct<movie:int, rating:float>>"
     found = diversify(spark.createDataFrame(rows, schema), items, 4)

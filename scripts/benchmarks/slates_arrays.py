@@ -1,0 +1,164 @@
+"""Greedy, sampling and tuning on arrays, beside pyversity and DPPy, on one thread.
+
+python scripts/benchmarks/slates_arrays.py DATA_FOLDER
+"""
+
+import io
+import sys
+from collections.abc import Iterator
+from contextlib import redirect_stdout
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+from harness import duration, print_table, ratio, seconds, side_by_side
+from peers import DppyEigenmixture, dppy_process, pyversity_greedy, quality_of
+from scipy import sparse
+from sklearn.decomposition import TruncatedSVD
+from sklearn.preprocessing import normalize
+from threadpoolctl import threadpool_limits
+
+from dppspark import DPP, Eigenmixture, select, tune_weights
+
+USERS, FEW = 4_000, 30  # timed through `select`, and one call at a time
+DIVERSITY = 0.5
+
+
+class Workload(NamedTuple):
+    name: str
+    features: np.ndarray  # (catalogue, d), unit rows
+    candidates: np.ndarray | list[np.ndarray]
+    scores: np.ndarray | list[np.ndarray]
+    k: int
+
+    def kernels(self) -> list[tuple[np.ndarray, np.ndarray, np.ndarray]]:
+        """Return a few users' features and two qualities, the second from shuffled scores."""
+        rng, pairs = np.random.default_rng(0), zip(self.candidates[:FEW], self.scores, strict=False)
+        return [
+            (
+                self.features[rows].astype(float),
+                *(quality_of(s, DIVERSITY) for s in (scores, rng.permutation(scores))),
+            )
+            for rows, scores in pairs
+        ]
+
+
+def workload(name: str, features: np.ndarray, sizes: int | range, k: int) -> Workload:
+    rng = np.random.default_rng(1)
+    counts = [sizes] * USERS if isinstance(sizes, int) else rng.choice(sizes, USERS)
+    candidates = [rng.choice(len(features), count, replace=False) for count in counts]
+    scores = [rng.random(count) for count in counts]
+    stack = np.array if isinstance(sizes, int) else list
+    return Workload(
+        name, normalize(features).astype(np.float32), stack(candidates), stack(scores), k
+    )
+
+
+def workloads(data: Path) -> Iterator[Workload]:
+    rng = np.random.default_rng(0)
+    for n, d, k in ((200, 64, 10), (50, 32, 5), (1000, 128, 20), (200, 384, 10)):
+        yield workload(f"{n} x {d} x {k}", rng.normal(size=(20_000, d)), n, k)
+    yield workload("ragged, 20-400 x 64 x 10", rng.normal(size=(20_000, 64)), range(20, 401), 10)
+    folder, form = data / "movietweetings", {"sep": "::", "engine": "python", "header": None}
+    genres = pd.read_csv(folder / "movies.dat", **form)[2].dropna().str.get_dummies("|")
+    yield workload("film genres, 200 x 25 x 10", genres.to_numpy(float), 200, 10)
+    ratings = pd.read_csv(folder / "ratings.dat", **form)
+    seen = sparse.csr_array((np.ones(len(ratings)), (ratings[1].factorize()[0], ratings[0])))
+    learned = TruncatedSVD(64, random_state=0).fit_transform(seen[seen.sum(axis=1) >= 5])
+    yield workload("film embeddings, 200 x 64 x 10", learned, 200, 10)
+
+
+def greedy(work: Workload) -> list[str]:
+    lists = list(zip(work.candidates[:500], work.scores, strict=False))
+    gathered = [(work.features[rows], scores) for rows, scores in lists]
+
+    def ours() -> np.ndarray:
+        return select(work.features, work.candidates, work.scores, work.k, DIVERSITY)
+
+    def theirs() -> list[np.ndarray]:
+        return [pyversity_greedy(features, scores, work.k) for features, scores in gathered]
+
+    same = [(rows[a] == b).all() for (rows, _), a, b in zip(lists, theirs(), ours(), strict=False)]
+    times = side_by_side({"ours": ours, "theirs": theirs}, repeats=7)
+    return [
+        *compared(work, times["ours"] / USERS, times["theirs"] / len(lists)),
+        f"{np.mean(same):.1%}",
+    ]
+
+
+def sampling(work: Workload) -> list[list[str]]:
+    """Return the rows for a first sample, a further one, and an eigenmixture's first."""
+    kernels, k, rng, half = work.kernels(), work.k, np.random.RandomState(0), np.array([0.5, 0.5])
+    ours, theirs = DPP.from_features(*kernels[0][:2]), dppy_process(*kernels[0][:2])
+    tasks = {
+        "first": (
+            lambda seed, f, q, _: DPP.from_features(f, q).sample(k, seed),
+            lambda seed, f, q, _: dppy_process(f, q).sample_exact_k_dpp(k, "GS", random_state=rng),
+        ),
+        "further": (
+            lambda seed, *_: ours.sample(k, seed),
+            lambda seed, *_: theirs.sample_exact_k_dpp(k, "GS", random_state=rng),
+        ),
+        "eigenmixture": (
+            lambda seed, f, *qs: Eigenmixture([DPP.from_features(f, q) for q in qs]).sample(
+                k, seed
+            ),
+            lambda seed, f, *qs: DppyEigenmixture(f, list(qs), k).sample(half, rng),
+        ),
+    }
+    rows = []
+    for pair in tasks.values():
+        loops = {
+            who: lambda task=task: [task(seed, *kernel) for seed, kernel in enumerate(kernels)]
+            for who, task in zip(("ours", "theirs"), pair, strict=True)
+        }
+        times = side_by_side(loops, repeats=3)
+        rows.append(compared(work, times["ours"] / FEW, times["theirs"] / FEW))
+    bulk = side_by_side({"ours": lambda: ours.sample(k, draws=1000)}, repeats=3)["ours"]
+    rows[1].append(duration(bulk / 1000))
+    return rows
+
+
+def tuning(work: Workload) -> list[str]:
+    """Time a grid of 11 points. An error is the mean, over points, of a value's standard error."""
+    (features, *qualities), k, rng = work.kernels()[0], work.k, np.random.RandomState(0)
+    clicked, errors = rng.random(len(features)) < 0.25, []
+
+    def ours(seed: int = 0) -> np.ndarray:
+        parts = [DPP.from_features(features, quality) for quality in qualities]
+        return tune_weights(parts, clicked, k, seed=seed).values
+
+    def theirs() -> None:
+        blend = DppyEigenmixture(features, qualities, k)
+        for share in np.linspace(0, 1, 11):
+            slates = [blend.sample(np.array([share, 1 - share]), rng) for _ in range(1000)]
+            errors.append(clicked[slates].mean(axis=1).std() / np.sqrt(1000))
+
+    error = np.std([ours(seed) for seed in range(200)], axis=0).mean()
+    times = side_by_side({"ours": ours}, repeats=50)["ours"], seconds(theirs)
+    return [*compared(work, *times), f"{error:.4f}", f"{np.mean(errors):.4f}"]
+
+
+def compared(work: Workload, ours: float, theirs: float) -> list[str]:
+    return [work.name, duration(ours), duration(theirs), ratio(theirs, ours)]
+
+
+def main(data: Path) -> None:
+    works = list(workloads(data))
+    with threadpool_limits(1), redirect_stdout(io.StringIO()):  # DPPy prints as it goes
+        picks = [greedy(work) for work in works]
+        first, further, eigen = zip(*map(sampling, works), strict=True)
+        tuned = [tuning(works[0]), tuning(works[-1])]
+    print_table(["Greedy, per user", "dppspark", "pyversity", "Ratio", "Same slates"], picks)
+    print_table(["First k-DPP sample of a kernel", "dppspark", "DPPy", "Ratio"], first)
+    print_table(["Each further sample", "dppspark", "DPPy", "Ratio", "With `draws=1000`"], further)
+    print_table(["Eigenmixture sample, 2 components", "dppspark", "DPPy's parts", "Ratio"], eigen)
+    print_table(
+        ["Grid tuning, 11 points", "dppspark", "DPPy's parts", "Ratio", "Our error", "Their error"],
+        tuned,
+    )
+
+
+if __name__ == "__main__":
+    main(Path(sys.argv[1]))
