@@ -12,8 +12,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dppspark.compiled import compiled, step
+from dppspark.compiled import compiled, leaf, step
 from dppspark.hashing import child_key, scramble, unit_interval
+from dppspark.mondrian.packets import LANES, label, list_all, mark_above, move, pack
 
 MAX_TREES = 2**20
 TREE_SHIFT = np.uint64(44)
@@ -54,16 +55,17 @@ class Process:
 
     def grow(self, points: np.ndarray) -> Iterator[Leaves]:
         """Yield, tree by tree, the cells that hold `points` (rows, dimensions)."""
-        axes = np.ascontiguousarray(points.T, dtype=np.float64)
-        outside = np.flatnonzero(((points < self.lower) | (points > self.upper)).any(axis=1))
         box = np.array([self.lower, self.upper], dtype=np.float64)
-        seed = np.uint64(self.seed % 2**64)
+        order, axes = pack(points, box)
+        outside = np.flatnonzero(((points < self.lower) | (points > self.upper)).any(axis=1)[order])
+        seed, lifetime = np.uint64(self.seed % 2**64), float(self.lifetime)
         for tree in range(self.n_trees):
-            yield Leaves(*_grow_tree(axes, outside, box, float(self.lifetime), seed, tree))
+            yield Leaves(*_grow_tree(order, axes, outside, box, lifetime, seed, tree))
 
 
 @compiled
 def _grow_tree(
+    order: np.ndarray,
     axes: np.ndarray,
     outside: np.ndarray,
     box: np.ndarray,
@@ -71,30 +73,30 @@ def _grow_tree(
     seed: np.uint64,
     tree: int,
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Return the fields of `Leaves` for the points whose coordinates are the rows of `axes`.
+    """Return the fields of `Leaves` for packed points, of which some positions are `outside`.
 
     With c the nearest point in the box, |x - x'| = |c - c'| + |(x - c) - (x' - c')|. So a point's
     cell is that of c, split further by independent cuts of what overflows the box.
     """
-    rows = axes.shape[1]
     root = child_key(seed, tree)
-    of_row = np.empty(rows, np.uint32)
-    keys = np.empty(rows + len(outside), np.uint64)
+    of_row = np.empty(len(order), np.uint32)
+    keys = np.empty(len(order) + len(outside), np.uint64)
     parted = np.empty(len(keys))
-    leaves = _cut_box(axes, box, lifetime, root, of_row, keys, parted)
-    for row in outside:
-        mark = _cut_overflow(axes, row, box, lifetime, child_key(root, _OUTSIDE))
+    leaves = _cut_box(order, axes, box, lifetime, root, of_row, keys, parted)
+    for position in outside:
+        mark = _cut_overflow(axes, position, box, lifetime, child_key(root, _OUTSIDE))
         if mark != 0:
-            keys[leaves], parted[leaves] = scramble(keys[of_row[row]] ^ mark), 0.0
-            of_row[row] = leaves
+            keys[leaves], parted[leaves] = scramble(keys[of_row[order[position]]] ^ mark), 0.0
+            of_row[order[position]] = leaves
             leaves += 1
-    for leaf in range(leaves):
-        keys[leaf] = np.uint64(tree) << TREE_SHIFT | keys[leaf] >> (np.uint64(64) - TREE_SHIFT)
+    for cell in range(leaves):
+        keys[cell] = np.uint64(tree) << TREE_SHIFT | keys[cell] >> (np.uint64(64) - TREE_SHIFT)
     return of_row, keys[:leaves].copy(), parted[:leaves].copy()
 
 
 @step
 def _cut_box(
+    order: np.ndarray,
     axes: np.ndarray,
     box: np.ndarray,
     lifetime: float,
@@ -105,25 +107,21 @@ def _cut_box(
 ) -> int:
     """Fill `of_row`, `keys` and `parted`, and return the number of leaves.
 
-    Each node draws its cut once and sorts its rows to either side, so a row costs one comparison
-    a level. A node's rows are `order[start:stop]`, in either half of a double buffer.
+    Each node draws its cut once for all its rows. Nodes wait on a stack, each with its box, its
+    birth time, its key, and its set of rows: their `entries`, and how many entries and rows.
     """
-    dimensions, rows = axes.shape
-    order = np.empty(2 * rows, np.uint32)
-    for row in range(rows):
-        order[row] = row
-    boxes = np.empty((_MAX_WAITING, 2, dimensions))
-    spans = np.empty((_MAX_WAITING, 2), np.int64)
-    births = np.empty(_MAX_WAITING)
-    paths = np.empty(_MAX_WAITING, np.uint64)
-    for side in range(2):
-        for axis in range(dimensions):
-            boxes[0, side, axis] = box[side, axis]
-    spans[0, 0], spans[0, 1], births[0], paths[0] = 0, rows, 0.0, root
+    entries = np.empty((_MAX_WAITING, axes.shape[1] // LANES), np.uint64)
+    boxes = np.empty((_MAX_WAITING, 2, len(axes)))
+    births, paths = np.empty(_MAX_WAITING), np.empty(_MAX_WAITING, np.uint64)
+    sets = np.empty((_MAX_WAITING, 2), np.int64)
+    for axis in range(len(axes)):
+        boxes[0, 0, axis], boxes[0, 1, axis] = box[0, axis], box[1, axis]
+    sets[0, 0], sets[0, 1] = list_all(len(order), entries[0]), len(order)
+    births[0], paths[0] = 0.0, root
 
-    top, leaves = 0 if rows else -1, 0
+    top, leaves = 0 if len(order) else -1, 0
     while top >= 0:
-        start, stop, time, key = spans[top, 0], spans[top, 1], births[top], paths[top]
+        length, rows, time, key = sets[top, 0], sets[top, 1], births[top], paths[top]
         parted[leaves] = time
         while True:
             size = _size(boxes, top)
@@ -135,35 +133,31 @@ def _cut_box(
                 # The side is too short for floating point to cut.
                 boxes[top, 1, axis] = boxes[top, 0, axis]
                 continue
-            moved = start + rows if start < rows else start - rows
-            middle = _sort_rows(axes, axis, cut, order, start, stop, moved)
-            start, stop = moved, moved + stop - start
-            below, above = middle - start, stop - middle
-            go_above = below == 0 or 0 < above < below
-            if below and above:
+            above = mark_above(axes, axis, cut, entries[top], length, entries[top + 1])
+            go_above = above == rows or 0 < 2 * above < rows
+            if 0 < above < rows:
+                sets[top, 0], length = move(entries[top], length, entries[top + 1], not go_above)
+                sets[top, 1], rows = max(above, rows - above), min(above, rows - above)
+                births[top], paths[top] = time, child_key(key, _ABOVE - go_above)
                 _copy_box(boxes, top)
                 boxes[top, int(go_above), axis] = cut
-                spans[top, 0], spans[top, 1] = (start, middle) if go_above else (middle, stop)
-                births[top], paths[top] = time, child_key(key, _ABOVE - go_above)
                 top += 1
             boxes[top, 1 - go_above, axis] = cut
-            start, stop = (middle, stop) if go_above else (start, middle)
             key = child_key(key, _BELOW + go_above)
-        for position in range(np.uint64(start), np.uint64(stop)):
-            of_row[order[position]] = leaves
+        label(entries[top], length, order, leaves, of_row)
         keys[leaves] = key
         leaves += 1
         top -= 1
     return leaves
 
 
-@step
+@leaf
 def _wait(key: np.uint64, size: float) -> float:
     """Draw Exp(size), which is infinite for a box of no size."""
     return -np.log(unit_interval(child_key(key, _WAIT))) / size
 
 
-@step
+@leaf
 def _size(boxes: np.ndarray, top: int) -> float:
     size = 0.0
     for axis in range(boxes.shape[2]):
@@ -171,7 +165,7 @@ def _size(boxes: np.ndarray, top: int) -> float:
     return size
 
 
-@step
+@leaf
 def _place_cut(boxes: np.ndarray, top: int, distance: float) -> tuple[int, float]:
     """Return the axis and coordinate `distance` along the box's sides, laid end to end."""
     chosen, offset = 0, distance
@@ -182,31 +176,11 @@ def _place_cut(boxes: np.ndarray, top: int, distance: float) -> tuple[int, float
     return chosen, boxes[top, 0, chosen] + offset
 
 
-@step
+@leaf
 def _copy_box(boxes: np.ndarray, top: int) -> None:
     for axis in range(boxes.shape[2]):
         boxes[top + 1, 0, axis] = boxes[top, 0, axis]
         boxes[top + 1, 1, axis] = boxes[top, 1, axis]
-
-
-@step
-def _sort_rows(
-    axes: np.ndarray, axis: int, cut: float, order: np.ndarray, start: int, stop: int, moved: int
-) -> int:
-    """Move `order[start:stop]` to `moved`, rows above the cut last, and return where those begin.
-
-    Each row is written to both ends, so there is no branch to mispredict. Unsigned positions
-    spare Numba's test for negative indices.
-    """
-    low, high = np.uint64(moved), np.uint64(moved + stop - start - 1)
-    for position in range(np.uint64(start), np.uint64(stop)):
-        row = order[position]
-        above = np.uint64(axes[np.uint64(axis), row] > cut)
-        order[low] = row
-        order[high] = row
-        low += np.uint64(1) - above
-        high -= above
-    return np.int64(low)
 
 
 @step

@@ -9,7 +9,7 @@ import numpy as np
 T = TypeVar("T")
 
 # Large enough to share each cut among many rows, small enough for the processor's cache.
-BLOCK_ROWS = 2**16
+BLOCK_ROWS = 2**17
 
 
 class Block(NamedTuple):

@@ -3,11 +3,12 @@
     python -m scripts.benchmarks.mondrian_arrays DATA_FOLDER [raw] [cpu] [protein] [features]
 
 Times are for fitting and predicting, after compilation. The exact kernel and Nystroem are handed
-the lifetime and ridge value that suit the test rows, and pay nothing for choosing them.
+the lifetime and ridge value that suit the data, and pay nothing for choosing them.
 """
 
 import sys
 from collections.abc import Callable, Iterator
+from functools import partial
 from pathlib import Path
 from statistics import median
 from time import perf_counter
@@ -81,40 +82,41 @@ def default_cpu(folder: Path) -> Iterator[Line]:
     yield line("Mondrian, defaults, five seeds", data, *defaults)
     yield line("Mondrian forest", data, MondrianRegressor(method="forest"))
     yield line("exact Laplace", data, make_pipeline(MinMaxScaler(), ExactLaplace(0.1, 0.01)))
-    yield line("Nystroem, 300 centres", data, nystroem(300, 0.1, 0.001))
+    yield line("Nystroem, 300 centres", data, nystroem(300, 0.1, 0.01))
     yield line("histogram boosting", data, HistGradientBoostingRegressor(random_state=0))
 
 
 def default_protein(folder: Path) -> Iterator[Line]:
     data = protein(folder)
     yield line("Mondrian, defaults", data, MondrianRegressor())
-    small = [MondrianRegressor(8, scale="standard", random_state=seed) for seed in SEEDS]
-    yield line("Mondrian, 8 trees, standard scale, five seeds", data, *small)
+    small = [MondrianRegressor(10, scale="standard", random_state=seed) for seed in SEEDS]
+    yield line("Mondrian, 10 trees, standard scale, five seeds", data, *small)
     yield line("Mondrian forest", data, MondrianRegressor(method="forest"))
-    yield line("Nystroem, 1,000 centres", data, nystroem(1000, 2.0, 0.01))
+    yield line("Nystroem, 1,000 centres", data, nystroem(1000, 3.0, 0.01))
     boosting = HistGradientBoostingRegressor(max_iter=1000, random_state=0)
     yield line("histogram boosting, up to 1,000 trees", data, boosting)
 
 
 def featurising(name: str, inputs: np.ndarray, trees: int = 100) -> Iterator[Line]:
-    """Time both at about 1,000 cells a tree, in nanoseconds per row and tree."""
-    peer = RandomTreesEmbedding(trees, max_depth=None, max_leaf_nodes=1000, random_state=0)
-    peer.fit(inputs[:20_000])
-    ours = MondrianFeatures(trees, 1.0, "minmax")
+    """Time each at about 1,000 cells a tree. The peer has two ways to ask for that."""
+    ours = MondrianFeatures(trees, 4.0, "minmax")
     while not 950 < (cells := len(ours.fit(inputs).map_.cells.keys) / trees) < 1050:
         ours.lifetime *= (1000 / cells) ** 0.3
+    peers = [
+        RandomTreesEmbedding(trees, random_state=0, **shape).fit(inputs[:20_000])
+        for shape in ({"max_depth": 10}, {"max_depth": None, "max_leaf_nodes": 1000})
+    ]
     narrow = inputs.astype(np.float32)
     for call in ("apply", "transform"):
-        times = side_by_side(
-            {
-                "ours": lambda call=call: getattr(ours, call)(inputs),  # type: ignore[misc]
-                "peer": lambda call=call: getattr(peer, call)(narrow),  # type: ignore[misc]
-            },
-            repeats=3,
-            warm_ups=0,
-        )
-        each = [f"{time * 1e9 / trees / len(inputs):.1f} ns" for time in times.values()]
-        yield [f"{name}, `{call}`", *each, ratio(times["peer"], times["ours"])]
+        calls = [partial(getattr(ours, call), inputs)]
+        calls += [partial(getattr(peer, call), narrow) for peer in peers]
+        timed = side_by_side(dict(zip("abc", calls, strict=True)), repeats=3, warm_ups=0)
+        mine, *theirs = (time * 1e9 / trees / len(inputs) for time in timed.values())
+        yield [
+            f"{name}, `{call}`",
+            f"{mine:.1f} ns",
+            *(f"{time:.1f} ns ({ratio(time, mine)})" for time in theirs),
+        ]
 
 
 def all_featurising(folder: Path) -> Iterator[Line]:
@@ -127,7 +129,7 @@ TABLES: dict[str, tuple[Line, Callable[[Path], Iterator[Line]]]] = {
     "cpu": (["CPU activity, scaled", "Error, %", "Time"], default_cpu),
     "protein": (["Protein", "RMSE / deviation", "Time"], default_protein),
     "features": (
-        ["Per row and tree", "Mondrian", "RandomTreesEmbedding", "Speed"],
+        ["Per row and tree", "Mondrian", "RandomTreesEmbedding, depth 10", "1,000 leaves"],
         all_featurising,
     ),
 }

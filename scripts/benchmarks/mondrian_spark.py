@@ -2,8 +2,8 @@
 
     python -m scripts.benchmarks.mondrian_spark [flights] [distributed] [gbt] [scale]
 
-`flights`, `distributed` and `gbt` fit arrival delays from Parquet and predict the test rows. `scale`
-fits one and ten million generated rows at one lifetime, so at about the same number of cells.
+`flights`, `distributed` and `gbt` fit arrival delays from Parquet and predict the test rows.
+`scale` fits one and ten million generated rows at one lifetime, so on about the same cells.
 """
 
 import resource
