@@ -1,6 +1,5 @@
 """Starting Spark's JVM quietly, or joining the one that spark-submit started."""
 
-import atexit
 import logging
 import os
 import re
@@ -8,7 +7,6 @@ import shutil
 import sys
 import threading
 from collections.abc import Mapping
-from contextlib import ExitStack
 from importlib.resources import as_file, files
 from typing import Any
 
@@ -89,9 +87,8 @@ def _quieten(java: Any) -> None:
         return
     if has_resource(java, "log4j2.properties") or has_resource(java, "log4j2.xml"):
         return
-    # Spark reloads this file as it starts, so a copy taken from a zip must stay until the end.
-    copies = ExitStack()
-    atexit.register(copies.close)
-    path = copies.enter_context(as_file(files("dppspark.app") / "quiet-log4j2.properties"))
-    context = java.org.apache.logging.log4j.LogManager.getContext(False)
-    context.setConfigLocation(java.java.io.File(str(path)).toURI())
+    # Spark loads its own defaults at its first message, so have that happen before ours.
+    java.org.apache.spark.SparkConf(False).initializeLogIfNecessary(False, True)
+    with as_file(files("dppspark.app") / "quiet-log4j2.properties") as path:
+        configurator = java.org.apache.logging.log4j.core.config.Configurator
+        configurator.reconfigure(java.java.io.File(str(path)).toURI())

@@ -40,6 +40,8 @@ label = "y"
 keep = ["row"]
 n_trees = 10
 sample_rows = 500
+single_task_rows = 0
+tol = 0.05
 """
 
 
