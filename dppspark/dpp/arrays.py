@@ -91,11 +91,9 @@ def positions(items: ArrayLike, count: int, name: str) -> Array:
 
 def simplex(weights: ArrayLike | None, count: int) -> Array:
     """Return one weight for each of `count` components, scaled to sum to 1. None means equal."""
-    array = np.ones(count) if weights is None else numbers(weights, "weights", 1)
-    if len(array) != count:
-        raise InputError(f"weights: found {len(array)} for {count} components. Give one for each.")
-    if not (array.min() >= 0 and 0 < (total := array.sum()) < np.inf):
-        raise InputError(
-            f"weights must be finite, not negative and not all 0, but are {array.tolist()}."
-        )
-    return array / total
+    listed = [1.0] * count if weights is None else numbers(weights, "weights", 1).tolist()
+    if len(listed) != count:
+        raise InputError(f"weights: found {len(listed)} for {count} components. Give one for each.")
+    if not (0 < (total := sum(listed)) < np.inf and min(listed) >= 0):
+        raise InputError(f"weights must be finite, not negative and not all 0, but are {listed}.")
+    return np.array([weight / total for weight in listed])

@@ -161,8 +161,10 @@ def _weighted(
         raise InputError("A blend needs a list of one or more DPPs.")
     if len(sizes := {component.n for component in components}) > 1:
         raise InputError(f"Components must cover the same items, but have {sorted(sizes)} items.")
-    if len({frozenset(component.included) for component in components}) > 1:
+    if len({frozenset(component.included.tolist()) for component in components}) > 1:
         raise InputError("Components must be conditioned to include the same items.")
     scaled = simplex(weights, len(components))
-    active = [component for component, weight in zip(components, scaled, strict=True) if weight]
+    active = [
+        component for component, weight in zip(components, scaled.tolist(), strict=True) if weight
+    ]
     return list(components), scaled, active, scaled[scaled > 0]

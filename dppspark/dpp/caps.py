@@ -9,7 +9,7 @@ from dppspark.dpp.arrays import Array
 
 
 class Caps(NamedTuple):
-    """The groups of each catalogue row, and the room left in each. Whoever takes room returns it."""
+    """The groups of each catalogue row, and the room left in each. Who takes room returns it."""
 
     offsets: Array  # (catalogue + 1,), or empty if there are no caps
     groups: Array

@@ -5,7 +5,7 @@ With one component it is the k-DPP, so this is the spectral sampler of every ble
 
 from collections.abc import Sequence
 from functools import cached_property
-from itertools import accumulate, combinations, product
+from itertools import accumulate, combinations, pairwise, product
 from math import comb, prod
 
 import numpy as np
@@ -69,14 +69,13 @@ class Eigenfeatures:
     def greedy(self, counts: Array, k: int, caps: Caps = NO_CAPS, window: int = 0) -> Array:
         """Pick k items greedily on the span of each component's top eigenvectors."""
         size = int(counts.sum())
-        reserve = self.reserve(size)
-        top = np.sort(reserve)
-        vectors = self._vectors_of(top)
-        owners = np.searchsorted(self.starts, top, side="right") - 1
-        choice = np.full(size, -1)
-        chosen = np.flatnonzero(top - self.starts[owners] < counts[owners])
-        choice[: len(chosen)] = chosen
-        basis = span_basis(vectors, vectors @ vectors.T, choice, np.searchsorted(top, reserve))
+        ends = np.minimum(self.starts[:-1] + counts, self.starts[1:])
+        top = np.concatenate(list(map(np.arange, self.starts, ends)))
+        few = self._vectors_of(top)
+        basis = span_basis(few, few @ few.T, np.arange(len(top)), NO_RESERVE)
+        if len(basis) < size:
+            choice = np.append(top, np.full(size - len(top), -1))
+            basis = span_basis(self.vectors, self.gram, choice, self.reserve(size))
         factor = np.where((basis**2).sum(axis=0) > 1e-20, basis, 0.0).T.copy()  # drop mere noise
         return greedy_on_factor(Features.from_dense(factor), k, caps, window)
 
@@ -109,13 +108,11 @@ class Eigenfeatures:
 
     def _vectors_of(self, choice: Array) -> Array:
         """Return just the eigenvectors of a choice, whose components come in order."""
+        listed, starts = choice.tolist(), self.starts.tolist()
+        own = [[i - start for i in listed if start <= i < end] for start, end in pairwise(starts)]
+        pairs = zip(self.spectra, own, strict=True)
         return np.concatenate(
-            [
-                spectrum.vectors_at(choice[(start <= choice) & (choice < end)] - start)
-                for spectrum, start, end in zip(
-                    self.spectra, self.starts, self.starts[1:], strict=False
-                )
-            ]
+            [spectrum.vectors_at(np.array(at, np.int64)) for spectrum, at in pairs]
         )
 
 

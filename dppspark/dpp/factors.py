@@ -1,7 +1,8 @@
-"""Factors `B` of kernels `L = B B'`: from a matrix, and conditioned on items."""
+"""Factors `B` of kernels `L = B B'`: from features or a matrix, and conditioned on items."""
 
 import numpy as np
 
+from dppspark.compiled import compiled
 from dppspark.dpp.arrays import Array
 from dppspark.dpp.kernel import EXHAUSTED
 from dppspark.errors import InputError
@@ -57,3 +58,16 @@ def condition(factor: Array, items: Array, noises: Array) -> tuple[Array, Array]
             added[slot] = True
     factor[np.einsum("ij,ij->i", factor, factor) <= EXHAUSTED * squares] = 0.0
     return factor, added
+
+
+@compiled
+def side_by_side(features: Array, qualities: Array) -> Array:
+    """Return `[diag(q_1) F, diag(q_2) F, ...]`, a factor of the sum of the components."""
+    count, width = features.shape
+    factor = np.empty((count, len(qualities) * width))
+    for item in range(count):
+        for component in range(len(qualities)):
+            quality, block = qualities[component, item], factor[item, component * width :]
+            for column in range(width):
+                block[column] = quality * features[item, column]
+    return factor

@@ -71,20 +71,15 @@ def pick_greedily(kernel: Kernel, noises: Array, caps: Caps, window: int, picked
     occupy_all(caps, picked, -1)
 
 
-@step
-def factor_kernel(features: Features) -> Kernel:
-    """Return the kernel `F F'` of a dense matrix `F`."""
+@compiled
+def _greedy_on_factor(features: Features, caps: Caps, window: int, picked: Array) -> None:
     count = len(features.inverse_norms)
     rows, gains = np.empty(count, np.int32), np.empty(count)
     for row in range(count):
         inverse = features.inverse_norms[row]
         rows[row], gains[row] = row, -2 * np.log(inverse) if inverse > 0 else -np.inf
-    return Kernel(features, rows, gains, np.empty((count, 0)))
-
-
-@compiled
-def _greedy_on_factor(features: Features, caps: Caps, window: int, picked: Array) -> None:
-    pick_greedily(factor_kernel(features), np.empty(0), caps, window, picked)
+    kernel = Kernel(features, rows, gains, np.empty((count, 0)))
+    pick_greedily(kernel, np.empty(0), caps, window, picked)
 
 
 def greedy_on_factor(features: Features, k: int, caps: Caps = NO_CAPS, window: int = 0) -> Array:

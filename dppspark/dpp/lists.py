@@ -1,4 +1,4 @@
-"""Many users' candidates as flat arrays: in canonical order, with standardised scores (compiled)."""
+"""Many users' candidates as flat arrays: in canonical order, and standardised (compiled)."""
 
 from typing import NamedTuple
 

@@ -9,11 +9,11 @@ from numpy.typing import ArrayLike
 
 from dppspark.dpp.arrays import Array, finite, numbers, positions, whole
 from dppspark.dpp.eigenfeatures import Eigenfeatures
-from dppspark.dpp.factors import condition, factor_of
+from dppspark.dpp.factors import condition, factor_of, side_by_side
 from dppspark.dpp.greedy import greedy_on_factor
 from dppspark.dpp.kernel import Features
 from dppspark.dpp.randomness import Seed, root_key, spawn
-from dppspark.dpp.rejection import sample_on_factor
+from dppspark.dpp.rejection import FactorSampler
 from dppspark.dpp.spectrum import Spectrum
 from dppspark.dpp.subsets import log_normaliser
 from dppspark.errors import InputError
@@ -78,7 +78,7 @@ class Process(ABC):
 
     def _with_included(self, picked: Array) -> Array:
         """Return rows of picks with the included items in front, or say that the rank is short."""
-        if picked.size and picked[..., -1].min() < 0:
+        if picked.size and picked.min() < 0:
             raise self._short_rank(picked.shape[-1], int((picked >= 0).sum(axis=-1).min()))
         if not len(self.included):
             return picked.astype(np.int64, copy=False)
@@ -106,9 +106,10 @@ class DPP(Process):
     """
 
     def __init__(self, factor: Array, included: Array = _NONE) -> None:
-        """Take a plain float64 `B`, with `L = B B'`. Callers use `from_features` or `from_kernel`."""
+        """Take a plain float64 `B`, with `L = B B'`. See `from_features` and `from_kernel`."""
         self.factor, self.included, self.n = factor, included, len(factor)
         self._features = Features.from_dense(factor)
+        self._sampler: FactorSampler | None = None  # for the latest k
 
     @classmethod
     def from_features(cls, features: ArrayLike, quality: ArrayLike | None = None) -> "DPP":
@@ -120,9 +121,8 @@ class DPP(Process):
                 f"features has shape {rows.shape} and quality has {len(weights)} values. "
                 "Give one row and one value for each item."
             )
-        with np.errstate(all="ignore"):
-            process = DPP(rows * weights[:, None])
-        if not (process._features.inverse_norms.min() >= 0 and weights.min() >= 0):
+        process = DPP(side_by_side(rows, weights[None]))
+        if not np.minimum(process._features.inverse_norms, weights).min() >= 0:
             finite(rows, "features")
             if finite(weights, "quality").min() < 0:
                 raise InputError(f"quality: row {weights.argmin()} is negative ({weights.min()}).")
@@ -140,8 +140,8 @@ class DPP(Process):
 
     @cached_property
     def spectrum(self) -> Spectrum:
-        """The spectrum of `L / scale^2`."""
-        return Spectrum(self.factor if self._scale == 1 else self.factor / self._scale)
+        """The spectrum of `L`."""
+        return Spectrum(self.factor)
 
     @property
     def rank(self) -> int:
@@ -183,17 +183,19 @@ class DPP(Process):
         if (chosen := self._chosen(items, k)) is None:
             return -np.inf
         if k is None:
-            total = np.logaddexp(0, self._log_values()).sum()
+            total = np.log1p(self.spectrum.values).sum()
         elif free := self._within_rank(k):
-            total = log_normaliser(self.spectrum.values, free) + 2 * free * np.log(self._scale)
+            total = log_normaliser(self.spectrum.values, free)
         else:
             total = 0.0
         return self._log_det(chosen) - float(total)
 
     def _sample_one(self, k: int | None, root: Array) -> Array:
-        if k is not None:
-            picked = sample_on_factor(self._features, k - len(self.included), root)
-            if picked is not None:
+        if k is not None and (free := k - len(self.included)):
+            sampler = self._sampler
+            if sampler is None or sampler.k != free:
+                sampler = self._sampler = FactorSampler(self._features, free)
+            if len(picked := sampler.sample(root)):
                 return np.sort(self._with_included(picked)) if len(self.included) else picked
         return super()._sample_one(k, root)
 
@@ -212,19 +214,8 @@ class DPP(Process):
     def _eigenfeatures(self) -> Eigenfeatures:
         return Eigenfeatures([self.spectrum])
 
-    @cached_property
-    def _scale(self) -> float:
-        """1, or the longest row's length where its powers would leave the range of floats."""
-        inverse = self._features.inverse_norms
-        longest = 1 / inverse.min(initial=np.inf, where=inverse > 0)
-        return 1.0 if longest == 0 or 1e-30 < longest < 1e30 else float(longest)
-
-    def _log_values(self) -> Array:
-        return np.log(self.spectrum.values) + 2 * np.log(self._scale)
-
     def _unconstrained_chances(self) -> Array:
-        """Return `value / (1 + value)` for each eigenvalue."""
-        return np.exp(-np.logaddexp(0, -self._log_values()))
+        return self.spectrum.values / (1 + self.spectrum.values)
 
     def _within_rank(self, k: int) -> int:
         if (free := self.free_places(k)) > self.spectrum.rank:

@@ -131,7 +131,7 @@ def user_kernel(
 def qualities(
     lists: Lists, user: int, weights: Array, sharpness: float, k: int, context: Array
 ) -> Array:
-    """Return the bounded `q` of `component_logs`, with each component's trace equal to its weight."""
+    """Return the bounded `q` of `component_logs`, each with a trace equal to its weight."""
     logs = component_logs(lists, user, weights, sharpness, k, context)
     slot, count = 0, logs.shape[1] - len(context)
     for weight in weights:

@@ -10,8 +10,7 @@ import numpy as np
 
 from dppspark.compiled import compiled, leaf, step
 from dppspark.dpp.arrays import Array
-from dppspark.dpp.caps import NO_CAPS, Caps, fits, occupy, occupy_all
-from dppspark.dpp.greedy import factor_kernel
+from dppspark.dpp.caps import Caps, fits, occupy, occupy_all
 from dppspark.dpp.kernel import (
     EXHAUSTED,
     Features,
@@ -19,6 +18,7 @@ from dppspark.dpp.kernel import (
     Span,
     absorb,
     conditioned_span,
+    new_span,
     residual,
 )
 from dppspark.dpp.randomness import REJECTION, uniform
@@ -72,6 +72,22 @@ def _budget(kernel: Kernel) -> int:
 
 
 @step
+def _keep_proposing(
+    kernel: Kernel, span: Span, fixed: int, coins: Coins, caps: Caps, key: np.uint64, picked: Array
+) -> bool:
+    state = np.empty(1, np.uint64)
+    state[0], work = child_key(key, REJECTION), _budget(kernel)
+    while work > 0:
+        passed = _propose(kernel, span, fixed, coins, caps, state, picked)
+        if passed == len(picked):
+            return True
+        work -= 8 + passed * (passed + 1) // 2
+    for slot in range(len(picked)):
+        picked[slot] = -1
+    return False
+
+
+@step
 def sample_by_rejection(
     kernel: Kernel, noises: Array, caps: Caps, key: np.uint64, picked: Array
 ) -> bool:
@@ -82,26 +98,45 @@ def sample_by_rejection(
     span, diagonal = conditioned_span(kernel, noises, len(picked)), np.empty(len(kernel.rows))
     if _diagonal(kernel, span, len(noises), diagonal) < max(len(picked), 1):
         return len(picked) == 0
-    coins, state = coins_for(diagonal, len(picked)), np.empty(1, np.uint64)
-    state[0], work = child_key(key, REJECTION), _budget(kernel)
-    while work > 0:
-        passed = _propose(kernel, span, len(noises), coins, caps, state, picked)
-        if passed == len(picked):
-            return True
-        work -= 8 + passed * (passed + 1) // 2
-    for slot in range(len(picked)):
-        picked[slot] = -1
-    return False
+    return _keep_proposing(
+        kernel, span, len(noises), coins_for(diagonal, len(picked)), caps, key, picked
+    )
 
 
 @compiled
-def _sample_on_factor(features: Features, caps: Caps, root: Array, picked: Array) -> bool:
-    key = child_key(root[0], 0)
-    return sample_by_rejection(factor_kernel(features), np.empty(0), caps, key, picked)
+def _factor_coins(inverse_norms: Array, k: int) -> Coins:
+    diagonal, least = np.empty(len(inverse_norms)), np.inf
+    for inverse in inverse_norms:
+        least = min(least, inverse if inverse else np.inf)
+    for item in range(len(diagonal)):
+        diagonal[item] = (least / inverse_norms[item]) ** 2 if inverse_norms[item] else 0.0
+    return coins_for(diagonal, k)
 
 
-def sample_on_factor(features: Features, k: int, root: Array) -> Array | None:
-    """Try for the first draw of `root` from the k-DPP of `F F'`, as ascending rows of `F`."""
-    picked = np.empty(k, np.int32)
-    found = _sample_on_factor(features, NO_CAPS, root, picked)
-    return picked[::-1].astype(np.int64) if found else None
+@compiled
+def _sample_on_factor(features: Features, coins: Coins, root: Array) -> Array:
+    count, k = len(features.inverse_norms), coins.table.shape[1] - 1
+    rows, picked = np.arange(count, dtype=np.int32), np.empty(k, np.int32)
+    kernel = Kernel(features, rows, np.empty(0), np.empty((count, 0)))
+    span, caps = new_span(count, k), Caps(np.empty(0, np.int64), rows[:0], rows[:0])
+    for item in range(count):
+        span.known[item], span.residuals[item] = 0, 1.0
+    key, none = child_key(root[0], 0), np.int64(0)
+    found = coins.table[count, k] > 0 and _keep_proposing(
+        kernel, span, none, coins, caps, key, picked
+    )
+    ascending = np.empty(k if found else 0, np.int64)
+    for slot in range(len(ascending)):
+        ascending[slot] = picked[k - 1 - slot]
+    return ascending
+
+
+class FactorSampler:
+    """Rejection sampling from the k-DPP of `F F'`, for a dense `F` and one k."""
+
+    def __init__(self, features: Features, k: int) -> None:
+        self.k, self._features, self._coins = k, features, _factor_coins(features.inverse_norms, k)
+
+    def sample(self, root: Array) -> Array:
+        """Try for the first draw of `root`. Return ascending rows of `F`; none on failure."""
+        return _sample_on_factor(self._features, self._coins, root)

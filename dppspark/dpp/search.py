@@ -53,7 +53,7 @@ def spsa(
 
 
 def finalists(path: Array) -> Array:
-    """Return points worth scoring at the end of a path: its end, two late averages and its start."""
+    """Return points worth scoring after a path: its end, two late averages and its start."""
     late = [path[len(path) * part // 4 :].mean(axis=0) for part in (2, 3)]
     return np.array([path[-1], *late, path[0]])
 

@@ -40,7 +40,7 @@ def select(
             padded with -1.
         scores: (users, n), or (users, n, components) to blend several; ragged as `candidates`.
         k: Items in a slate.
-        diversity: From 0, plain top-k, to 1, which ignores the scores. None takes the mode's default.
+        diversity: From 0, plain top-k, to 1, which ignores the scores. None: the mode's default.
         mode: "greedy", or "sample" for a draw from the k-DPP, ordered by score.
         seed: An int or a `numpy.random.Generator`.
         weights: One for each component; equal by default.

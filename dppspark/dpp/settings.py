@@ -21,7 +21,7 @@ class Settings:
         k: Items in a slate.
         blend: How components are combined: "mixture", "kernel" or "eigen".
         mode: "greedy", or "sample" for a random slate.
-        diversity: From 0, plain top-k, to 1, which ignores the scores. None takes the mode's default.
+        diversity: From 0, plain top-k, to 1, which ignores the scores. None: the mode's default.
         seed: With the user's id, all that a random slate depends on.
         window: For long greedy feeds, the length of the runs that are kept varied.
         propensities: Whether to report each sampled item's chance of being in its slate.

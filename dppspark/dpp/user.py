@@ -12,7 +12,7 @@ from dppspark.dpp.batch import Batch
 from dppspark.dpp.caps import NO_CAPS, Caps
 from dppspark.dpp.constraints import context_of
 from dppspark.dpp.eigenfeatures import Eigenfeatures, apportion
-from dppspark.dpp.factors import condition
+from dppspark.dpp.factors import condition, side_by_side
 from dppspark.dpp.kernel import EXHAUSTED, Features
 from dppspark.dpp.quality import qualities
 from dppspark.dpp.randomness import multinomial
@@ -20,7 +20,7 @@ from dppspark.dpp.spectrum import Spectrum
 
 
 class User:
-    """A user's candidates, numbered from 0, and the spectra of their kernels given their context."""
+    """A user's candidates, numbered from 0, and the spectra of their kernels in their context."""
 
     def __init__(self, batch: Batch, index: int, k: int) -> None:
         self._batch, self._index, self._k = batch, index, k
@@ -44,7 +44,7 @@ class User:
         if key not in self._spectra:
             lists, context = self._batch.lists, self._context
             each = qualities(lists, self._index, weights, sharpness, self._k, context)
-            self._spectra[key] = self._spectrum(_side_by_side(self._directions, each))
+            self._spectra[key] = self._spectrum(side_by_side(self._directions, each))
         return self._spectra[key]
 
     def parts(self, blend: str, weights: Array, sharpness: float) -> tuple[list[Spectrum], Array]:
@@ -108,7 +108,7 @@ def directions(features: Features, rows: Array) -> Array:
 def _narrow_factor(cosines: Array) -> Array:
     """Return a factor with as many columns as the rank, by pivoted Cholesky."""
     lower, order, rank, _ = lapack.dpstrf(cosines.T, tol=EXHAUSTED, lower=1)
-    return np.tril(lower)[np.argsort(order), :rank]
+    return np.ascontiguousarray(np.tril(lower)[np.argsort(order), :rank])
 
 
 def _take_ragged(offsets: Array, rows: Array) -> tuple[Array, Array]:
@@ -126,16 +126,3 @@ def _unit_rows(features: Features, rows: Array) -> Array:
         for column in range(found.shape[1]):
             found[item, column] = features.dense[row, column] * features.inverse_norms[row]
     return found
-
-
-@compiled
-def _side_by_side(directions: Array, qualities: Array) -> Array:
-    """Return `[diag(q_1) F, diag(q_2) F, ...]`, a factor of the sum of the components."""
-    count, width = directions.shape
-    factor = np.empty((count, len(qualities) * width))
-    for item in range(count):
-        for component in range(len(qualities)):
-            quality, block = qualities[component, item], factor[item, component * width :]
-            for column in range(width):
-                block[column] = quality * directions[item, column]
-    return factor

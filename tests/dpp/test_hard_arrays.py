@@ -102,3 +102,16 @@ def test_spectrum_rebuilds_its_kernel(seed, count, width, spread):
 def test_arrays_need_no_spark():
     code = "import sys; from dppspark import *; assert 'pyspark' not in sys.modules"
     assert subprocess.run([sys.executable, "-c", code], check=False).returncode == 0
+
+
+@given(st.integers(0, 10**6), st.integers(2, 300), st.floats(0, 6), st.booleans())
+def test_eigenvalues_equal_lapacks_on_graded_and_clustered_spectra(seed, side, spread, clustered):
+    rng = np.random.default_rng(seed)
+    logs = rng.normal(size=side).round(0 if clustered else 16)
+    factor = np.linalg.qr(rng.normal(size=(side, side)))[0] * np.exp(spread * logs)
+    factor = rng.permutation(
+        factor @ np.linalg.qr(rng.normal(size=(side, side)))[0] if seed % 2 else factor.T
+    )
+    found, expected = Spectrum(factor).values, np.linalg.eigvalsh(factor.T @ factor)[::-1]
+    assert_allclose(found, expected[: len(found)], atol=(side + 16) * 4e-16 * expected[0], rtol=0)
+    assert expected[len(found) :].max(initial=0) < 1e-13 * expected[0]

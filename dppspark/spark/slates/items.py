@@ -18,7 +18,7 @@ class ItemTable(NamedTuple):
 
 
 def item_table(items: DataFrame, columns: Columns, rules: Rules, id_type: DataType) -> ItemTable:
-    """Check and measure the items, in one Spark job. Rows with no id or no features are left out."""
+    """Check and measure the items, in one Spark job. Rows with no id or features are left out."""
     caps = list(rules.caps or {})
     require_columns(items, [columns.item, columns.features, *caps], "items")
     condition = F.expr(rules.eligible) if isinstance(rules.eligible, str) else rules.eligible

@@ -44,7 +44,7 @@ class Users:
     def map_batches(
         self, function: Callable[[UserBatch], Sequence[object]], schema: StructType
     ) -> DataFrame:
-        """Run `function` on every batch. It returns NumPy or Arrow columns in the schema's order."""
+        """Run `function` on every batch. It returns the schema's columns, NumPy or Arrow."""
         decoder, reader, types = self.decoder, self.reader, to_arrow_schema(schema)
 
         def run(batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:

@@ -18,7 +18,7 @@ from dppspark.spark.slates.arrays import floats, lengths
 
 @dataclass(frozen=True)
 class Weights:
-    """The weights and diversity for users who have none of their own, and the table of those who do.
+    """The weights and diversity for users with none of their own, and the table of the others.
 
     `blend` and `mode` are what the table was tuned for, if it says.
     """
