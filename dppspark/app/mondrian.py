@@ -1,9 +1,11 @@
 """What the three Mondrian commands share: their settings, input rows and output tables."""
 
 from datetime import UTC, date, datetime
-from typing import Any, TypeVar
+from typing import Any
 
+import pandas as pd
 from pyspark.sql import Column, DataFrame, SparkSession
+from pyspark.sql.types import IntegralType, StringType
 
 from dppspark.app.config import Config
 from dppspark.app.config.mondrian import Mondrian
@@ -11,11 +13,12 @@ from dppspark.app.config.output import Output
 from dppspark.app.sources import read_source
 from dppspark.app.tables.base import RUN_DATE
 from dppspark.errors import InputError
-from dppspark.spark.columns import named, require_columns
+from dppspark.mondrian.encoding import MAX_LEVELS
+from dppspark.spark.columns import named, require_columns, type_of
 from dppspark.spark.mondrian.estimators import vacant
-from dppspark.spark.mondrian.params import SharedParams, param_names
+from dppspark.spark.mondrian.params import param_names
 
-E = TypeVar("E", bound=SharedParams)
+_PEEK_ROWS, _NUMERIC_SHARE = 2000, 0.9
 
 
 def or_today(run_date: date | None) -> date:
@@ -37,23 +40,53 @@ def place_of(config: Config, key: str) -> Output:
     return needed(config, key)
 
 
-def read_training(spark: SparkSession, config: Config) -> DataFrame:
+def read_training(spark: SparkSession, config: Config, run_date: date) -> DataFrame:
     """Read the rows to fit."""
-    return read_source(spark, needed(config, "data"), "mondrian.data")
+    return read_source(spark, needed(config, "data"), "mondrian.data", day=run_date)
 
 
-def read_new(spark: SparkSession, config: Config) -> DataFrame:
+def read_new(spark: SparkSession, config: Config, run_date: date) -> DataFrame:
     """Read the rows to predict or featurise."""
     if (source := config.require("mondrian").new_data) is None:
-        return read_training(spark, config)
-    return read_source(spark, source, "mondrian.new_data")
+        return read_training(spark, config, run_date)
+    return read_source(spark, source, "mondrian.new_data", day=run_date)
 
 
-def configured(estimator: E, section: Mondrian, frame: DataFrame) -> E:
-    """Give `estimator` its input columns, and those settings of `section` that it takes."""
+def fit_configured(estimator: Any, section: Mondrian, frame: DataFrame) -> Any:
+    """Fit `estimator` with the inputs of `section`, and those of its settings that it takes."""
+    names = _input_names(section, frame)
+    require_columns(frame, section.categories, "mondrian.categories")
+    categories = set(map(str.casefold, section.categories))
+    _refuse_numbers_as_text(frame, [name for name in names if name.casefold() not in categories])
     given = param_names(section.model_dump(exclude_none=True))
-    taken = {name: value for name, value in given.items() if estimator.hasParam(name)}
-    return estimator.setParams(inputCols=_input_names(section, frame), **taken)
+    estimator.setParams(**{name: given[name] for name in given if estimator.hasParam(name)})
+    frame = frame.withColumns({name: _as_category(frame, name) for name in section.categories})
+    return estimator.setInputCols(names).fit(frame)
+
+
+def _as_category(frame: DataFrame, name: str) -> Column:
+    if not isinstance(kind := type_of(frame, name), IntegralType | StringType):
+        raise InputError(
+            f"mondrian.categories: {name!r} is of type {kind.simpleString()}, where text or whole "
+            "numbers are needed. Cast it under the source's columns."
+        )
+    return named(name).cast("string")
+
+
+def _refuse_numbers_as_text(frame: DataFrame, names: list[str]) -> None:
+    """One stray word makes a CSV column text, and its numbers would be fitted as categories."""
+    texts = [name for name in names if isinstance(type_of(frame, name), StringType)]
+    first_rows = frame.select(*map(named, texts)).head(_PEEK_ROWS) if texts else []
+    for name, column in pd.DataFrame(first_rows, columns=texts).items():
+        values = column.dropna().drop_duplicates()
+        numeric = pd.to_numeric(values.str.replace(",", ""), errors="coerce").notna()
+        if numeric.sum() > max(MAX_LEVELS, _NUMERIC_SHARE * len(values)):
+            stray = "" if numeric.all() else f", unlike {values[~numeric].iloc[0]!r}"
+            raise InputError(
+                f"mondrian.data: column {name!r} is text, but its values look like numbers{stray}. "
+                f'Convert it under columns, such as "try_cast({name} AS double)", or list it in '
+                "mondrian.categories."
+            )
 
 
 def _input_names(section: Mondrian, frame: DataFrame) -> list[str]:

@@ -51,7 +51,8 @@ def fit_features(
 ) -> FeatureMap:
     """Find the cells that the rows occupy."""
     plan = _plan(rows, Request(survey, schema, settings))
-    return _occupy(rows, plan, settings.max_cells)[0]
+    merge = partial(_merge_keys, settings.max_cells)
+    return plan.feature_map(rows.reduce(_grow_keys, (plan, settings.max_cells), merge))
 
 
 def fit_model(rows: Rows, survey: Survey, schema: Schema, settings: Settings) -> Model:
@@ -109,8 +110,8 @@ def _plan(rows: Rows, request: Request) -> Plan:
 
 def _occupy(rows: Rows, plan: Plan, max_cells: int) -> tuple[FeatureMap, Rows]:
     grown = rows.map(_grow_block, (plan, max_cells), keep=False)
-    keys = grown.reduce(_occupied_keys, max_cells, lambda *parts: unite(parts, max_cells))
-    return FeatureMap(plan.encoding, plan.process, Cells(keys, plan.process.n_trees)), grown
+    keys = grown.reduce(_occupied_keys, max_cells, partial(_merge_keys, max_cells))
+    return plan.feature_map(keys), grown
 
 
 def _grow_block(shared: tuple[Plan, int], block: Block) -> Grown:
@@ -121,8 +122,22 @@ def _grow_block(shared: tuple[Plan, int], block: Block) -> Grown:
 
 
 def _occupied_keys(max_cells: int, blocks: Iterable[Grown]) -> np.ndarray:
-    keys = (np.concatenate([leaves.keys for leaves in block.trees]) for block in blocks)
-    return unite(keys, max_cells)
+    return unite((_keys(block.trees, max_cells) for block in blocks), max_cells)
+
+
+def _grow_keys(shared: tuple[Plan, int], blocks: Iterable[Block]) -> np.ndarray:
+    """Return the keys of the occupied cells, holding only one tree's rows at a time."""
+    plan, max_cells = shared
+    grown = (plan.process.grow(plan.encoding(block.inputs)) for block in blocks)
+    return unite((_keys(trees, max_cells) for trees in grown), max_cells)
+
+
+def _keys(trees: Iterable[Leaves], max_cells: int) -> np.ndarray:
+    return np.concatenate([leaves.keys for leaves in within_limit(trees, max_cells)])
+
+
+def _merge_keys(max_cells: int, *parts: np.ndarray) -> np.ndarray:
+    return unite(parts, max_cells)
 
 
 def _design_block(shared: tuple[Cells, float], block: Grown) -> Numbered:

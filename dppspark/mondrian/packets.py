@@ -8,15 +8,16 @@ from typing import Any
 
 import numpy as np
 from llvmlite import ir
-from numba import types
-from numba.cpython.unsafe.numbers import trailing_zeros
-from numba.extending import intrinsic
+from numba import extending, types
 
 from dppspark.compiled import compiled, leaf
 
 LANES = 16
 _SHIFT, _FULL, _ONE = np.uint64(LANES), np.uint64(2**LANES - 1), np.uint64(1)
 _CODE_BITS = 32
+
+# Its first parameter is for Numba, not for callers, which mypy cannot tell.
+intrinsic: Any = extending.intrinsic
 
 
 def pack(points: np.ndarray, box: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -74,16 +75,18 @@ def mark_above(
     axes: np.ndarray, axis: int, cut: float, entries: np.ndarray, length: int, marks: np.ndarray
 ) -> int:
     """Write to `marks` a mask of each entry's rows that are above `cut`, and count those rows."""
-    rows = np.uint64(0)
+    rows = 0
     for position in range(length):
         entry = entries[position]
         marks[position] = mask = entry & _exceeding(axes, axis, entry >> _SHIFT, cut)
         rows += _count_bits(mask)
-    return np.int64(rows)
+    return rows
 
 
 @leaf
-def move(entries: np.ndarray, length: int, marks: np.ndarray, unmarked: bool) -> tuple[int, int]:
+def move(
+    entries: np.ndarray, length: int, marks: np.ndarray, unmarked: bool
+) -> tuple[np.int64, np.int64]:
     """Move the marked rows, or else the `unmarked`, to a list that takes the place of `marks`.
 
     Each entry is written to both lists and kept only if it has rows, so nothing branches on the
@@ -110,7 +113,8 @@ def label(
         entry = entries[position]
         first, mask = entry >> _SHIFT, entry & _FULL
         while mask:
-            out[order[first + trailing_zeros(mask)]] = number
+            lowest = _count_bits((mask - _ONE) & ~mask)
+            out[order[first + np.uint64(lowest)]] = number
             mask &= mask - _ONE
 
 
@@ -140,4 +144,4 @@ def _count_bits(_: Any, mask: Any) -> Any:
     def generate(context: Any, builder: ir.IRBuilder, signature: Any, values: Any) -> Any:
         return builder.ctpop(values[0])
 
-    return types.uint64(types.uint64), generate
+    return types.int64(types.uint64), generate

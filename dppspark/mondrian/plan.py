@@ -7,9 +7,10 @@ from typing import NamedTuple
 import numpy as np
 from threadpoolctl import threadpool_limits
 
+from dppspark.mondrian.cells import Cells
 from dppspark.mondrian.encoding import Encoding, code_columns, scale_axes
 from dppspark.mondrian.groups import Grouping
-from dppspark.mondrian.model import Trial
+from dppspark.mondrian.model import FeatureMap, Trial
 from dppspark.mondrian.process import Process
 from dppspark.mondrian.rows import Block
 from dppspark.mondrian.settings import FeatureSettings, Settings
@@ -42,6 +43,10 @@ class Plan:
         process = replace(self.process, lifetime=trial.lifetime)
         return replace(self, process=process, ridge=trial.ridge)
 
+    def feature_map(self, keys: np.ndarray) -> FeatureMap:
+        """Return the feature map that numbers the cells with these `keys`."""
+        return FeatureMap(self.encoding, self.process, Cells(keys, self.process.n_trees))
+
     def shortened(self) -> "Plan | None":
         """Return the best plan with a shorter lifetime, if the sweep tried one."""
         shorter = [trial for trial in self.curve if trial.lifetime < self.process.lifetime]
@@ -61,9 +66,10 @@ def make_plan(request: Request, parts: Iterable[Part]) -> Plan:
             process = Process(lower, upper, settings.lifetime, settings.n_trees, settings.seed)
             return Plan(encoding, process)
         process = Process(lower, upper, 1.0, settings.trees_for(survey.rows), settings.seed)
-        large = survey.rows > settings.sample_rows and settings.method == "kernel"
-        plan = Plan(encoding, process, grouping=Grouping.fit(points) if large else None)
-        return _select(plan, points, sample.labels, settings)
+        sampled = survey.rows > survey.draw.size
+        grouping = Grouping.fit(points) if sampled and settings.method == "kernel" else None
+        plan = Plan(encoding, process, grouping=grouping)
+        return _select(plan, points, sample.labels, settings, sampled)
 
 
 def _encoding(request: Request, sample: Block) -> Encoding:
@@ -82,7 +88,9 @@ def _box(encoding: Encoding, points: np.ndarray, survey: Survey) -> np.ndarray:
     return np.array([points.min(axis=0), points.max(axis=0)])
 
 
-def _select(plan: Plan, points: np.ndarray, labels: np.ndarray, settings: Settings) -> Plan:
+def _select(
+    plan: Plan, points: np.ndarray, labels: np.ndarray, settings: Settings, sampled: bool
+) -> Plan:
     if settings.lifetime != "auto":
         lifetime = settings.lifetime
     else:
@@ -94,5 +102,5 @@ def _select(plan: Plan, points: np.ndarray, labels: np.ndarray, settings: Settin
         plan = replace(plan, ridge=float(settings.ridge))
     if "auto" not in (settings.lifetime, settings.ridge) or not held_out(len(labels)):
         return plan
-    chosen, curve = sweep(plan.process, points, labels, settings)
+    chosen, curve = sweep(plan.process, points, labels, settings, sampled)
     return replace(plan, curve=curve).at(chosen)

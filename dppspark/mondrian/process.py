@@ -57,7 +57,7 @@ class Process:
         """Yield, tree by tree, the cells that hold `points` (rows, dimensions)."""
         box = np.array([self.lower, self.upper], dtype=np.float64)
         order, axes = pack(points, box)
-        outside = np.flatnonzero(((points < self.lower) | (points > self.upper)).any(axis=1)[order])
+        outside = np.flatnonzero(np.any((points < box[0]) | (points > box[1]), axis=1).take(order))
         seed, lifetime = np.uint64(self.seed % 2**64), float(self.lifetime)
         for tree in range(self.n_trees):
             yield Leaves(*_grow_tree(order, axes, outside, box, lifetime, seed, tree))

@@ -27,7 +27,6 @@ _FIRST_RIDGE, _RIDGE_RUNGS = 0.3, range(-12, 13)
 _TOL, _MAX_ITER = 0.05, 100
 # Ratios of errors: the least worth a step of the ridge value, a tie, and a clear loss.
 _GAIN, _TIE, _LOSS = 1.001, 1.005, 1.05
-_STANDARD_ERRORS = 3
 _PROBE_TREES, _CELLS_PER_ROW, _MAX_DOUBLINGS = 4, 0.25, 24
 
 
@@ -42,6 +41,12 @@ class _Fit(NamedTuple):
     @property
     def error(self) -> float:
         return self.trial.error
+
+    def ties_with(self, best: "_Fit", standard_errors: float, ratio: float) -> bool:
+        """Tell whether this fit loses to `best` by no more than chance would, nor than `ratio`."""
+        losses = self.squares - best.squares
+        chance = standard_errors * losses.std() / np.sqrt(len(losses))
+        return losses.mean() <= chance and self.error <= ratio * best.error
 
 
 def held_out(rows: int) -> int:
@@ -68,17 +73,17 @@ def longest_lifetime(process: Process, points: np.ndarray, max_cells: int) -> fl
 
 
 def sweep(
-    process: Process, points: np.ndarray, labels: np.ndarray, settings: Settings
+    process: Process, points: np.ndarray, labels: np.ndarray, settings: Settings, sampled: bool
 ) -> tuple[Trial, list[Trial]]:
     """Return the chosen trial and all trials, over whichever of lifetime and ridge is "auto".
 
-    Lifetimes go up to `process.lifetime`.
+    Lifetimes go up to `process.lifetime`. `sampled` says that the table has more rows than these.
     """
     search = _Search(_Nest(process, points, settings.max_cells), labels, settings)
     if settings.lifetime != "auto":
         return search.visit(0).trial, sorted(search.curve)
-    chosen = search.best_lifetime()
-    if settings.method == "kernel":
+    chosen = search.longest_tie(search.best_lifetime(), 3 if sampled else 1)
+    if settings.method == "kernel" and not sampled:
         likeliest = likeliest_lifetime(points[search.training], labels[search.training], process)
         chosen = search.prefer(likeliest, chosen)
     return chosen.trial, sorted(search.curve)
@@ -132,10 +137,12 @@ class _Search:
         best = min(self.fits, key=lambda steps: self.fits[steps].error)
         for steps in (best + 1, max(best - 1, 0)):
             self.visit(steps)
-        # The final fit has more rows, which favours the longest among ties.
-        least = min(fit.error for fit in self.fits.values())
-        ties = [steps for steps, fit in self.fits.items() if fit.error <= _TIE * least]
-        return self.fits[min(ties) if least else max(ties)]
+        return min(self.fits.values(), key=lambda fit: fit.error)
+
+    def longest_tie(self, best: _Fit, standard_errors: float) -> _Fit:
+        """Break ties for the final fit, whose extra rows favour a longer lifetime."""
+        ties = [fit for fit in self.fits.values() if fit.ties_with(best, standard_errors, _TIE)]
+        return max(ties, key=lambda fit: fit.trial.lifetime) if best.error else best
 
     def prefer(self, lifetime: float, best: _Fit) -> _Fit:
         """Return the fit nearest to `lifetime`, unless validation shows that `best` is better.
@@ -150,9 +157,7 @@ class _Search:
         if min(beside, default=np.inf) > _LOSS * best.error:
             return best
         fit = self.visit(steps)
-        losses = fit.squares - best.squares
-        beaten = losses.mean() > _STANDARD_ERRORS * losses.std() / np.sqrt(len(losses))
-        return best if beaten or fit.error > _LOSS * best.error else fit
+        return fit if fit.ties_with(best, 3, _LOSS) else best
 
     def visit(self, steps: int) -> _Fit:
         """Return the best fit at the lifetime that is `steps` below the longest."""

@@ -14,7 +14,7 @@ from scipy.spatial.distance import cdist
 from dppspark.mondrian.likelihood import group_loss, scattered_groups
 
 _LEVELS = np.r_[0, 0.005, 0.02, np.arange(1, 16) / 16, 0.98, 0.995, 1]
-_MAX_GROUPS = 128
+_ROUGH_GROUPS, _MAX_GROUPS = 32, 320
 _ROUGH_STEPS, _FINE_STEPS = 12, 20
 # Prior standard deviations of the logarithms of a column's stretch, and of a piece's within it.
 _COLUMN_SPREAD, _PIECE_SPREAD = 2.0, 0.7
@@ -51,7 +51,7 @@ def learn_warp(points: np.ndarray, labels: np.ndarray) -> Warp:
 def _learn_stretch(pieces: "_Pieces", points: np.ndarray, labels: np.ndarray) -> np.ndarray:
     scattered = scattered_groups(len(points), _MAX_GROUPS)
     groups, rows = scattered.shape
-    rough = _Loss(pieces, points, labels, scattered[: _MAX_GROUPS // 4])
+    rough = _Loss(pieces, points, labels, scattered[:_ROUGH_GROUPS])
     parameters = rough.minimise(pieces.guess, _ROUGH_STEPS)
 
     near = _neighbourhoods(pieces.warp(pieces.lengths(parameters))(points), groups * 3 // 4, rows)

@@ -7,7 +7,7 @@ from pyspark.sql import SparkSession
 
 from dppspark.app.config import Config
 from dppspark.app.mondrian import (
-    configured,
+    fit_configured,
     or_today,
     output_rows,
     place_of,
@@ -37,10 +37,10 @@ def run(spark: SparkSession, config: Config, run_date: date | None) -> FeaturesS
     run_date, stages, section = or_today(run_date), Stages(), config.require("mondrian")
     table = open_table(spark, place_of(config, "features"), "mondrian_features")
     with stages("read"):
-        training = read_training(spark, config)
-        frame = read_new(spark, config) if section.new_data else training
+        training = read_training(spark, config, run_date)
+        frame = read_new(spark, config, run_date) if section.new_data else training
     with stages("find cells"):
-        model = configured(MondrianFeatures(), section, training).fit(training)
+        model = fit_configured(MondrianFeatures(scale="minmax"), section, training)
     with stages("featurise and publish"):
         table.replace_date(output_rows(section, frame, "indices", model.indices(frame)), run_date)
         count = table.read([run_date]).count()

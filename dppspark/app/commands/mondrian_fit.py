@@ -8,7 +8,7 @@ from pyspark.sql import SparkSession
 
 from dppspark.app.config import Config
 from dppspark.app.models import open_models, save_model
-from dppspark.app.mondrian import configured, needed, or_today, place_of, read_training
+from dppspark.app.mondrian import fit_configured, needed, or_today, place_of, read_training
 from dppspark.app.progress import Stages
 from dppspark.app.record import save_record
 from dppspark.app.tables import Table
@@ -40,10 +40,9 @@ def run(spark: SparkSession, config: Config, run_date: date | None) -> FitSummar
     run_date, stages, label = or_today(run_date), Stages(), needed(config, "label")
     table = open_models(spark, place_of(config, "model"))
     with stages("read"):
-        frame = read_training(spark, config)
-    estimator = configured(MondrianRegressor(labelCol=label), config.require("mondrian"), frame)
+        frame = read_training(spark, config, run_date)
     with stages("fit"):
-        model = estimator.fit(frame)
+        model = fit_configured(MondrianRegressor(labelCol=label), config.require("mondrian"), frame)
     if not model.converged:
         raise InputError(f"{unconverged(model.fitted)} Nothing was published.")
     with stages("publish"):

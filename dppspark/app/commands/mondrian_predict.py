@@ -31,7 +31,7 @@ def run(spark: SparkSession, config: Config, run_date: date | None) -> PredictSu
         models = open_models(spark, place_of(config, "model"))
         model_date = latest_date(models, run_date)
         model = read_model(models, model_date)
-        frame = read_new(spark, config)
+        frame = read_new(spark, config, run_date)
     with stages("predict and publish"):
         rows = output_rows(config.require("mondrian"), frame, "prediction", model.prediction(frame))
         table.replace_date(rows, run_date)

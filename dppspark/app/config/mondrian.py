@@ -23,6 +23,7 @@ class Mondrian(Section):
         new_data: The rows to predict. By default, `data`.
         label: The column to predict.
         inputs: The input columns. By default, all but `label` and those in `keep`.
+        categories: Inputs that are categories although they look like numbers.
         keep: The columns copied to the output table. By default, all.
         model: The table of fitted models, one per run date.
         predictions: The table that `mondrian-predict` writes.
@@ -33,6 +34,7 @@ class Mondrian(Section):
     new_data: Rows | None = None
     label: str | None = None
     inputs: list[str] | None = Field(None, min_length=1)
+    categories: list[str] = []
     keep: list[str] | None = None
 
     model: Output | None = None

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any, Self
 import pandas as pd
 from pyspark import Broadcast
 from pyspark.ml import Estimator, Model
-from pyspark.ml.util import DefaultParamsReadable, DefaultParamsWritable, MLReadable, MLWritable
+from pyspark.ml.util import DefaultParamsReadable, DefaultParamsWritable, MLWritable
 from pyspark.sql import Column, DataFrame
 
 from dppspark.errors import InputError
@@ -23,7 +23,7 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 
-class _Fitted(Model, SharedParams, MLReadable, MLWritable):
+class _Fitted(Model, SharedParams, DefaultParamsReadable, MLWritable):
     """What both models do: hold the array code's result, broadcast it, save it and load it."""
 
     def __init__(self, fitted: Any = None) -> None:
@@ -48,8 +48,7 @@ class _Fitted(Model, SharedParams, MLReadable, MLWritable):
         """Become the model that `to_bytes` gave. `place` names it in errors."""
 
     def _prepare(self, frame: DataFrame, features: arrays.FeatureMap) -> tuple[Inputs, Broadcast]:
-        inputs = self._inputs(frame)
-        inputs.check_like(features.encoding.schema)
+        inputs = self._inputs(frame).like(features.encoding.schema, frame)
         context = frame.sparkSession.sparkContext
         if context.applicationId not in self._broadcasts:
             self._broadcasts[context.applicationId] = context.broadcast(self.fitted)

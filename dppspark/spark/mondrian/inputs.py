@@ -39,18 +39,27 @@ class Inputs:
         """Return the schema, now that the rows are known to have `width` inputs."""
         return self.schema or Schema.numbered(width, str(self.vector))
 
-    def check_like(self, trained: Schema) -> None:
-        """Refuse columns that are not of the kinds a model was fitted on."""
-        found = self.described(len(trained.names))
-        if len(found.names) != len(trained.names):
-            raise _other_width(len(found.names), len(trained.names))
-        for name, text, was_text in zip(found.names, found.text, trained.text, strict=True):
-            if text != was_text:
+    def like(self, trained: Schema, frame: DataFrame) -> "Inputs":
+        """Return inputs of the kinds that a model was fitted on, or refuse `frame`."""
+        if self.schema is None:
+            if any(trained.text):
+                raise InputError("The model was fitted on columns with text. Set inputCols.")
+            return self
+        if len(self.schema.names) != len(trained.names):
+            raise _other_width(len(self.schema.names), len(trained.names))
+        for name, text, was_text in zip(
+            self.schema.names, self.schema.text, trained.text, strict=True
+        ):
+            # A file whose categories happen to be all digits is read as whole numbers.
+            if text != was_text and not isinstance(
+                type_of(frame, name), T.IntegralType | T.NullType
+            ):
                 now, then = ("text", "numbers") if text else ("numbers", "text")
                 raise InputError(
                     f"Column {name!r} holds {now}, but held {then} when the model was fitted. "
                     "Cast it, or fit again."
                 )
+        return Inputs(None, Schema(self.schema.names, trained.text))
 
     def columns(self, frame: DataFrame) -> list[Column]:
         """Return what Python is to be sent: doubles, text, or one array of doubles."""
@@ -58,7 +67,7 @@ class Inputs:
             return [_as_array(frame, str(self.vector)).alias("input_0")]
         columns = zip(self.schema.names, self.schema.text, strict=True)
         return [
-            (named(name) if text else as_double(frame, name)).alias(f"input_{place}")
+            (named(name).cast("string") if text else as_double(frame, name)).alias(f"input_{place}")
             for place, (name, text) in enumerate(columns)
         ]
 

@@ -44,7 +44,8 @@ class SparkRows:
             depth += 1
         with self._broadcast(shared) as sent:
             summaries = self._blocks.mapPartitions(partial(_summarise, function, sent))
-            merged = summaries.treeAggregate(None, *[partial(_merge, merge)] * 2, depth)
+            merge_any = partial(_merge, merge)
+            merged = summaries.treeAggregate(None, merge_any, merge_any, depth)
         return _unwrap(merged)
 
     def together(self, function: Callable[[Any, Iterable[Any]], T], shared: Any) -> T:

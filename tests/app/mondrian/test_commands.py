@@ -81,10 +81,11 @@ def test_fit_then_predict(spark, configure, schedule, table_format):
 def test_the_feature_table_holds_the_features_of_the_array_interface(
     spark, configure, schedule, tmp_path
 ):
-    config = configure("mondrian.toml", "mondrian.scale=minmax", "mondrian.n_trees=9")
+    config = configure("mondrian.toml", "mondrian.categories=['day']", "mondrian.n_trees=9")
     summary = mondrian_features.run(spark, config, DAY)
     inputs = config.mondrian.inputs
-    mapping = MondrianFeatures(9, scale="minmax").fit(flights(1500, 0)[inputs])
+    mapping = MondrianFeatures(9, scale="minmax").fit(flights(1500, 0).astype({"day": str})[inputs])
+    schedule = schedule.astype({"day": str})
     found = pd.read_parquet(tmp_path / "out/delay_features").sort_values("flight_id")
     np.testing.assert_array_equal(np.stack(found.indices), mapping.apply(schedule[inputs]))
     assert (summary.size, summary.value) == (mapping.transform(schedule[inputs]).shape[1], 1 / 3)
@@ -95,6 +96,10 @@ def test_the_feature_table_holds_the_features_of_the_array_interface(
     ("override", "message"),
     [
         ("mondrian.max_iter=1", "had not converged .* Nothing was published"),
+        (
+            "mondrian.data.columns.distance=if(flight_id = 3, '?', string(distance))",
+            r"'distance' is text, but its values look like numbers, unlike '\?'",
+        ),
         ("mondrian.label=dealy", "did you mean 'delay'"),
         ("mondrian.inputs=['distanse']", "mondrian.inputs: .* 'distance'"),
     ],

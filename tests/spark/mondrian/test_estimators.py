@@ -104,7 +104,7 @@ def test_a_raw_table_gives_the_model_that_pandas_gives(spark):
     assert model.fitted.rows == 400
     assert labels.min() < predictions[400] < labels.max()
     with pytest.raises(InputError, match="'city' holds numbers, but held text"):
-        model.transform(frame.withColumn("city", F.lit(1)))
+        model.transform(frame.withColumn("city", F.lit(1.5)))
 
 
 def test_pipelines_and_cross_validation_save_and_load(frame, tmp_path):
