@@ -25,6 +25,8 @@ PYTHON
 install=("$python" -m pip install --quiet --disable-pip-version-check --target "$work/env/lib")
 "${install[@]}" --constraint "$root/constraints.txt" --requirement "$work/requirements.txt"
 rm -rf "$work/env/lib/bin"
+# Every executor unpacks the archive, and these test suites are a large part of it.
+find "$work"/env/lib/{matplotlib,numba,pandas,pyarrow,scipy,sklearn} -name tests -prune -exec rm -rf {} +
 "${install[@]}" --no-deps "$root"
 
 mkdir "$work/env/bin"

@@ -17,6 +17,8 @@ from pyspark.java_gateway import launch_gateway
 from dppspark.errors import InputError
 
 _JAVA_ADVICE = "Install Java 17 or 21 and set JAVA_HOME to it; scripts/setup.sh does both."
+# In a short run, the optimising compiler uses as much processor time as the work does.
+_QUICK_START = "-XX:TieredStopAtLevel=1 -XX:ReservedCodeCacheSize=512m"
 # Printed before any setting can turn it off.
 _BANNER = re.compile(
     r"WARNING: (Using incubator|package sun)|Using Spark's default log4j|Setting default log level"
@@ -24,7 +26,7 @@ _BANNER = re.compile(
 )
 
 
-def start_java(settings: Mapping[str, str]) -> Any:
+def start_java(settings: Mapping[str, str], is_small: bool) -> Any:
     """Return the py4j view of a JVM that has no Spark context yet."""
     if "SPARK_REMOTE" in os.environ or "spark.remote" in settings:
         raise InputError(
@@ -32,6 +34,8 @@ def start_java(settings: Mapping[str, str]) -> Any:
             "tune and evaluate from dppspark.spark, which work over Spark Connect."
         )
     is_running = SparkContext._gateway is not None or "PYSPARK_GATEWAY_PORT" in os.environ
+    if not is_running:
+        _set_launch_defaults(is_small)
     SparkContext._ensure_initialized(gateway=None if is_running else _launch(settings))
     _quieten(SparkContext._jvm)
     return SparkContext._jvm
@@ -46,14 +50,19 @@ def has_resource(java: Any, name: str) -> bool:
     return class_loader(java).getResource(name) is not None
 
 
+def _set_launch_defaults(is_small: bool) -> None:
+    """Use the environment, which Spark ranks below every other way to set these."""
+    if hasattr(os, "sysconf"):
+        gigabytes = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") // 2**30
+        os.environ.setdefault("SPARK_DRIVER_MEMORY", f"{min(max(gigabytes // 4, 1), 16)}g")
+    if is_small:
+        os.environ.setdefault("SPARK_SUBMIT_OPTS", _QUICK_START)
+
+
 def _launch(settings: Mapping[str, str]) -> Any:
     home = os.environ.get("JAVA_HOME")
     if not shutil.which("java", path=os.path.join(home, "bin") if home else None):
         raise InputError(f"Java was not found{f' in {home}' if home else ''}. {_JAVA_ADVICE}")
-    if hasattr(os, "sysconf"):
-        # Spark ranks this variable below every other way to set the driver's memory.
-        gigabytes = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") // 2**30
-        os.environ.setdefault("SPARK_DRIVER_MEMORY", f"{min(max(gigabytes // 4, 1), 16)}g")
     readable, writable = os.pipe()
     relay = threading.Thread(target=_relay, args=[readable], daemon=True)
     relay.start()

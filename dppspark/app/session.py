@@ -1,5 +1,7 @@
 """The Spark session: quiet, quick on a laptop, and never at odds with the user's own settings."""
 
+import glob
+import math
 import os
 import re
 import shutil
@@ -7,6 +9,7 @@ import sys
 import sysconfig
 from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager, suppress
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -19,6 +22,7 @@ from dppspark.app import connectors
 from dppspark.app.catalog import hadoop_catalog
 from dppspark.app.config import Config
 from dppspark.app.config.base import Located
+from dppspark.app.config.sources import Source
 from dppspark.app.jvm import has_resource, start_java
 
 _DEFAULTS = {
@@ -28,6 +32,7 @@ _DEFAULTS = {
     "spark.sql.legacy.javaCharsets": "true",  # windows-1252 and the like
     "spark.sql.legacy.timeParserPolicy": "CORRECTED",
 }
+_SMALL_BYTES = 16 * 2**20
 _THREAD_VARIABLES = ("OMP", "OPENBLAS", "MKL", "NUMBA")
 
 
@@ -47,6 +52,7 @@ def session_for(config: Config, name: str) -> Iterator[SparkSession]:
         config.spark,
         formats={form for form, _ in formats if form},
         tables={table: form for form, table in formats if table},
+        is_small=sum(map(_local_bytes, config.sections(Source).values())) < _SMALL_BYTES,
     )
     try:
         yield spark
@@ -60,14 +66,16 @@ def start_session(
     settings: Mapping[str, str],
     formats: Collection[str] = (),
     tables: Mapping[str, str | None] | None = None,
+    is_small: bool = False,
 ) -> SparkSession:
     """Start a session. What spark-submit was given wins, then `settings`, then our defaults.
 
     Args:
         formats: The formats that will be read or written.
         tables: The catalog names that will be used, each with its format if known.
+        is_small: Whether the run is so short that the JVM's start matters more than its top speed.
     """
-    java = start_java(settings)
+    java = start_java(settings, is_small)
     given = dict(SparkConf().getAll())
     if given.get("spark.master") == "local[*]":  # what spark-submit sets when told nothing
         del given["spark.master"]
@@ -98,6 +106,22 @@ def _format_of(place: Located) -> str | None:
         if os.path.isfile(os.path.join(place.path, "metadata", "version-hint.text")):
             return "iceberg"
     return form
+
+
+def _local_bytes(source: Source) -> float:
+    """Return the size of a source's files: infinite if it is large, or not on this machine."""
+    if source.table:
+        return math.inf
+    total = 0
+    for pattern in source.paths:
+        roots = list(map(Path, glob.glob(pattern)))
+        if not roots:
+            return math.inf
+        for file in chain(roots, *(root.rglob("*") for root in roots)):
+            total += file.stat().st_size if file.is_file() else 0
+            if total >= _SMALL_BYTES:
+                return math.inf
+    return total
 
 
 def _is_local(settings: Mapping[str, str]) -> bool:
@@ -140,10 +164,11 @@ def _catalogs(
     java: Any, settings: Mapping[str, str], tables: Mapping[str, str | None]
 ) -> dict[str, str]:
     """Make catalog names outlive the session: Spark's default catalog is kept in memory."""
-    defaults = {}
-    for table, form in tables.items():
+    defaults: dict[str, str] = {}
+    # Iceberg tables go first, since they may define the catalog that a source is read from.
+    for table, form in sorted(tables.items(), key=lambda entry: entry[1] != "iceberg"):
         first, *rest = table.replace("`", "").split(".")
-        if rest and first != "spark_catalog" and f"spark.sql.catalog.{first}" in settings:
+        if first != "spark_catalog" and f"spark.sql.catalog.{first}" in {**defaults, **settings}:
             continue
         if form == "iceberg" and len(rest) > 1 and _is_local(settings):
             warehouse = settings.get("spark.sql.warehouse.dir", os.path.abspath("spark-warehouse"))

@@ -117,6 +117,8 @@ class Trial:
         time.sleep(0.2)  # the JVM is gone too
         aside = self.table / "_dppspark" / "replaced" / DATE
         is_aside = aside.exists() and not (self.table / f"run_date={DATE}").exists()
+        if is_aside:
+            assert list(published(aside).values()) == [self.expected[old][DATE]]
         state = old if is_aside else self._state()
         assert state in (old, new)
         outcome = "old, set aside" if is_aside else "old" if state == old else "new"

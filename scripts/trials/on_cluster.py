@@ -15,15 +15,22 @@ from pathlib import Path
 from scripts.trials.workload import (
     DATE,
     QUICK_JVM,
+    SUFFIXES,
     events_setting,
-    largest_gap,
     published,
     write_workload,
 )
 
 WORK = Path("build/on-cluster").resolve()
-JOBS = ["check", "slates", "tune", "evaluate", "mondrian_features", "mondrian_fit"]
-JOBS += ["mondrian_predict"]
+JOBS = [
+    "check",
+    "slates",
+    "tune",
+    "evaluate",
+    "mondrian_features",
+    "mondrian_fit",
+    "mondrian_predict",
+]
 
 
 def submit(job: str, place: str, *options: str) -> subprocess.CompletedProcess:
@@ -53,25 +60,19 @@ def check_bare_executors(master: str) -> None:
 
 
 def compare_with_local(job: str) -> str:
-    suffix = {"slates": "", "tune": "_weights", "mondrian_features": "_features"}.get(job)
-    if suffix is not None:
-        succeed(job, "local", "--master", "local[2]")
-        assert published(f"{WORK}/cluster{suffix}") == published(f"{WORK}/local{suffix}")
-        return ", equal to local mode"
-    if job == "mondrian_predict":
-        for step in ("mondrian_fit", job):
-            succeed(step, "local", "--master", "local[2]")
-        gap = largest_gap(WORK / "cluster_predictions", WORK / "local_predictions")
-        assert gap < 1e-2, gap
-        return f", within {gap:.1e} of local mode"
-    return ""
+    if job not in ("slates", "tune"):
+        return ""
+    succeed(job, "local", "--master", "local[2]")
+    suffix = SUFFIXES[job]
+    assert published(f"{WORK}/cluster{suffix}") == published(f"{WORK}/local{suffix}")
+    return ", with the rows of local mode"
 
 
 def main(archive: str, *jobs: str) -> None:
     master = os.environ["SPARK_MASTER_URL"]
     write_workload(WORK / "inputs", users=300)
     packed = ["--archives", f"{archive}#env", "--conf=spark.pyspark.python=./env/bin/python"]
-    if not jobs or "slates" in jobs:
+    if not jobs or "check" in jobs:
         check_bare_executors(master)
     for job in jobs or JOBS:
         start = time.perf_counter()

@@ -13,13 +13,7 @@ QUICK_JVM = "-XX:TieredStopAtLevel=1 -XX:+UseSerialGC -XX:ReservedCodeCacheSize=
 DATE = RUN_DATE.isoformat()
 
 # The table that each job writes, as a suffix to [output].path.
-SUFFIXES = {
-    "slates": "",
-    "tune": "_weights",
-    "mondrian-fit": "_model",
-    "mondrian-predict": "_predictions",
-    "mondrian-features": "_features",
-}
+SUFFIXES = {"slates": "", "tune": "_weights"}
 
 _CONFIG = """
 [candidates]

@@ -38,6 +38,10 @@ class Source(Located):
     _row_limit: int | None = PrivateAttr(None)
 
     @property
+    def paths(self) -> list[str]:
+        return [self.path] if isinstance(self.path, str) else self.path or []
+
+    @property
     def row_limit(self) -> int | None:
         return self._row_limit
 

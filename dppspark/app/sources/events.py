@@ -46,7 +46,8 @@ def _drop_reason(before: date | None) -> Column:
         .when(F.col("user_id").isNull(), "null user")
         .when(F.col("item_id").isNull(), "null item")
     )
-    return reason.when(F.col("value").isNull() | F.isnan("value"), "null value")
+    is_finite = F.abs("value") < float("inf")  # Spark orders NaN above infinity
+    return reason.when(~F.coalesce(is_finite, F.lit(False)), "null value")
 
 
 def _is_late(before: date) -> Column:

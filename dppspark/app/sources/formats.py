@@ -38,7 +38,7 @@ def load(spark: SparkSession, source: Source, name: str) -> Loaded:
     options = {key.lower(): option_text(value) for key, value in source.options.items()}
     if source.table:
         return _load_table(spark, source.table, name, options)
-    paths = [source.path] if isinstance(source.path, str) else list(source.path or [])
+    paths = source.paths
     first, *_ = [_first_file(spark, path, name) for path in paths]
     form = source.format or _format_of(Location.of(spark, paths[0]), first, name)
     if form in ("delta", "iceberg"):
@@ -99,7 +99,7 @@ def _first_file(spark: SparkSession, path: str, name: str) -> Location:
     for match in location.matches():
         for file in _data_files(match):
             return file
-    problem = "holds no data files" if location.exists() else "does not exist"
+    problem = "is empty" if location.exists() else "does not exist"
     raise InputError(
         f"{name}: {location.local or location} {problem}. Correct path under [{name}]."
     )

@@ -123,6 +123,8 @@ def _check_expression(frame: DataFrame, text: str, name: str, role: str, form: s
         message = f"{_no_column(frame, missing, name)} Set columns.{role} under [{name}]."
         if form == "csv" and any(column[:1].isdigit() for column in frame.columns):
             message += " If the file has no header, list its columns with names = [...]."
+        elif form == "csv" and "_c1" in frame.columns:
+            message += " The header must be one row, on the file's first line."
         raise InputError(message) from None
 
 

@@ -3,10 +3,13 @@
 import codecs
 import csv
 import json
+import re
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
+from py4j.protocol import Py4JJavaError
+from pyspark.errors import PySparkException
 from pyspark.sql import Column, DataFrame, SparkSession
 from pyspark.sql import functions as F
 from pyspark.sql import types as T
@@ -17,10 +20,9 @@ from dppspark.errors import InputError
 from dppspark.spark.columns import named
 
 _HEAD_BYTES = 2**18
-# Quoted line breaks need a file to be read by one task. Larger files are split instead.
-_LARGEST_UNSPLIT = 128 * 2**20
 _SEPARATORS = ("::", "\t", ";", "|", ",")
 _BAD_ROW = "_dppspark_bad_row"
+_INTEGER, _REAL, _BOOLEAN, _TEXT = 1, 2, 4, 8  # bits for the kinds of text in a column
 
 
 @dataclass(frozen=True)
@@ -65,7 +67,7 @@ class TextFiles:
         lines = [line for line in lines if line.strip() and not line.startswith(comment)]
         if not lines:
             raise InputError(f"{self.name}: {self.first} is empty.")
-        return lines[:50]
+        return lines
 
     @property
     def encoding_advice(self) -> str:
@@ -82,15 +84,25 @@ def read_json(spark: SparkSession, files: TextFiles) -> DataFrame:
     except json.JSONDecodeError:
         one_per_line = line.startswith("{") and len(line) > _HEAD_BYTES // 4  # cut short
     defaults = {"mode": "FAILFAST", "multiline": str(not one_per_line)}
-    return spark.read.options(**defaults | files.options).json(files.paths)
+    try:
+        return spark.read.options(**defaults | files.options).json(files.paths)
+    except (Py4JJavaError, PySparkException) as error:
+        if not re.search("Malformed records|INVALID_JSON_RECORD_TYPE", str(error)):
+            raise
+        parser = re.search(r"Json\w+Exception: (.*)", str(error))
+        raise InputError(
+            f"{files.name}: {', '.join(files.paths)} has malformed JSON"
+            f"{f' ({parser[1]})' if parser else ''}. It should hold one object per line, or one "
+            "array of objects."
+        ) from None
 
 
 def read_csv(spark: SparkSession, files: TextFiles, names: Sequence[str] | None) -> DataFrame:
     """Read CSV files with every column as text. Empty rows go; a malformed one stops the run."""
-    options = _csv_defaults(files, names) | files.options | {"sep": files.separator}
     lines = files.first_lines()
+    options = _csv_defaults(files, lines, names) | files.options | {"sep": files.separator}
     fields = _split(lines[0], files.separator)
-    _check_layout(files, lines, names)
+    _check_layout(files, lines[:50], names)
     if not names and options["header"] != "true":
         names = [f"_c{position}" for position in range(len(fields))]
     columns = list(names or _header_names(files, fields))
@@ -101,13 +113,19 @@ def read_csv(spark: SparkSession, files: TextFiles, names: Sequence[str] | None)
     return frame.where(_is_data_row(files, columns)).drop(_BAD_ROW)
 
 
-def _csv_defaults(files: TextFiles, names: Sequence[str] | None) -> dict[str, str]:
+def _csv_defaults(
+    files: TextFiles, lines: list[str], names: Sequence[str] | None
+) -> dict[str, str]:
+    # The `::` files of MovieLens and MovieTweetings do not quote, but titles hold quotes.
+    quote = "" if files.separator == "::" else '"'
+    # In multi-line mode one task reads a whole file, and all its lines must end alike.
+    has_quoted_breaks = bool(quote) and any(line.count(quote) % 2 for line in lines)
+    is_wide = re.search("16|32", files.encoding or "") is not None
     return {
         "header": "false" if names else "true",
-        # The `::` files of MovieLens and MovieTweetings do not quote, but titles hold quotes.
-        "quote": "" if files.separator == "::" else '"',
+        "quote": quote,
         "escape": '"',
-        "multiline": str(files.first.size() <= _LARGEST_UNSPLIT),
+        "multiline": str(has_quoted_breaks or is_wide),
         "ignoreleadingwhitespace": "true",
         "ignoretrailingwhitespace": "true",
         "columnnameofcorruptrecord": _BAD_ROW,
@@ -134,7 +152,8 @@ def _check_layout(files: TextFiles, lines: list[str], names: Sequence[str] | Non
                     f"Set options.sep = {json.dumps(other)} under [{files.name}]."
                 )
     filled = [sum(map(bool, row)) for row in rows]
-    if filled[0] <= 1 < max(filled) and not (names and width == len(names)) and width != 2:
+    is_title = filled[0] <= 1 < max(filled) and width != 2  # two: a nameless index and a column
+    if (is_title or lines[0].startswith("sep=")) and width != len(names or ()):
         raise InputError(
             f"{where} starts with {lines[0][:60]!r}, which looks like a title above the header. "
             f"Delete the lines above the header, or start them with # and set "
@@ -192,9 +211,6 @@ def typed_columns(frame: DataFrame, names: Iterable[str]) -> dict[str, Column]:
         for name, kinds in zip(names, seen, strict=True)
         if kinds in types
     }
-
-
-_INTEGER, _REAL, _BOOLEAN, _TEXT = 1, 2, 4, 8
 
 
 def _kind_of_text(name: str) -> Column:

@@ -11,7 +11,7 @@ from dppspark.app.catalog import quoted
 from dppspark.errors import InputError
 from dppspark.spark.columns import named, refusal, type_of
 
-MISSING = ["", "NA", "N/A", "#N/A", "NULL", "null", "None", "NaN", "nan", "\\N"]
+MISSING = ["", "NA", "N/A", "n/a", "#N/A", "NULL", "null", "None", "NaN", "nan", "\\N"]
 
 _PER_SECOND = {"seconds": 1, "milliseconds": 10**3, "microseconds": 10**6, "nanoseconds": 10**9}
 # From 1980 to 2100 the units do not overlap with each other, nor with digits such as 20240131.

@@ -35,6 +35,7 @@ def saved(tmp_path, content, name="movies.csv"):
 SAME = {
     "clean": (CLEAN, {}),
     "crlf and byte-order mark": ("\ufeff" + CLEAN.replace("\n", "\r\n"), {}),
+    "mixed line ends": (CLEAN.replace("\n", "\r\n", 1), {}),
     "header case and spaces": (" Movie ID , TITLE,Stars \n" + HEADLESS, {}),
     "empty rows": ("\n" + CLEAN.replace("\n", "\n\n,,\n  \n"), {}),
     "semicolons": (SEMICOLONS, {"options": {"sep": ";"}}),
@@ -42,7 +43,7 @@ SAME = {
     "utf-16": (CLEAN.encode("utf-16"), {"options": {"encoding": "UTF-16"}}),
     "no header": (HEADLESS, {"names": NAMES}),
     "commented title": ("# Films\n" + CLEAN, {"options": {"comment": "#"}}),
-    "split among tasks": ("\ufeff" + CLEAN, {"options": {"multiLine": False}}),
+    "multi-line mode": ("\ufeff" + CLEAN, {"options": {"multiLine": True}}),
     "double colons": (
         '0111161::Bé, "the" film::3.5\n42::Up::4\n',
         {"names": NAMES, "options": {"sep": "::"}},
@@ -67,6 +68,7 @@ REFUSED = {
     "utf-16": (CLEAN.encode("utf-16-le"), "options.encoding"),
     "no header": (HEADLESS, "names = [...]"),
     "title": ("Films of 2024\n" + CLEAN, "title above the header"),
+    "separator line": ("sep=,\n" + CLEAN, "above the header"),
     "padded title": ("Films of 2024,,\n" + CLEAN, "title above the header"),
     "unquoted comma": (CLEAN + "7,Me, myself,2\n", "'7,Me, myself,2"),
     "unclosed quote": (CLEAN + '7,"Open,2\n8,Shut,3\n', "does not have 3 fields"),
@@ -156,7 +158,7 @@ def test_the_run_date_fills_path_and_where(spark, tmp_path):
 
 def test_missing_places(spark, tmp_path):
     assert "does not exist" in refusal(lambda: rows_of(spark, tmp_path / "none.csv"))
-    assert "holds no data files" in refusal(lambda: rows_of(spark, tmp_path))
+    assert "is empty" in refusal(lambda: rows_of(spark, tmp_path))
     assert "Set format" in refusal(lambda: rows_of(spark, saved(tmp_path, CLEAN, "movies")))
     assert "no table 'none'" in refusal(lambda: read_source(spark, Source(table="none"), "items"))
 
