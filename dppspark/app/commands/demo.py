@@ -1,7 +1,7 @@
 """`dppspark demo`: the real jobs, on a generated news site."""
 
 import shlex
-from datetime import date
+from datetime import date, timedelta
 from pathlib import Path
 
 from pydantic import BaseModel
@@ -9,7 +9,7 @@ from pyspark.sql import SparkSession
 from rich.console import Group, RenderableType
 from rich.text import Text
 
-from dppspark.app.commands import evaluate
+from dppspark.app.commands import evaluate, tune
 from dppspark.app.commands.slates import publish_slates
 from dppspark.app.config import Config
 from dppspark.app.config.load import load_config
@@ -29,6 +29,7 @@ class DemoSummary(BaseModel):
     config: str
     run: RunSummary
     examples: list[Replay]
+    verdict: str
     report: str
 
     def __rich__(self) -> Group:
@@ -39,11 +40,11 @@ class DemoSummary(BaseModel):
             parts += [Text(f"Reader {example.reasons.user}", "bold"), example.beside_top_k()]
         config = shlex.quote(self.config)
         closing = (
-            f"\nWhat the slates gain over top-k: {self.report}\nTry next:\n"
+            f"\n{self.verdict}\nFull report: {self.report}\n\nTry next:\n"
             f"  dppspark explain --config {config} --user 1\n"
-            f"  dppspark tune --config {config}"
+            f"  dppspark slates --config {config} --set slates.k=20"
         )
-        return Group(*parts, self.run, Text(closing))
+        return Group(*parts, self.run, Text(closing, overflow="fold"))
 
 
 def demo_config(folder: Path) -> Config:
@@ -52,11 +53,19 @@ def demo_config(folder: Path) -> Config:
 
 
 def run(spark: SparkSession, config: Config, run_date: date | None) -> DemoSummary:
-    """Publish slates, replay a few beside top-k, and write the evaluation report."""
+    """Tune, publish slates, replay a few beside top-k, and write the evaluation report."""
     run_date = run_date or RUN_DATE
+    # Tuned a week earlier, so that the report judges the weights on days that they never saw.
+    tune.run(spark, config, run_date - timedelta(config.tuning.holdout_days))
     table = open_table(spark, config.require("output"), "slates")
     with open_night(table, config, run_date, load_plan(spark, config, run_date)) as night:
         summary = publish_slates(night)
         examples = replay_slates(night, user_frame(spark, _READERS_SHOWN))
-    report = evaluate.run(spark, config, run_date).report
-    return DemoSummary(config=config.file, run=summary, examples=examples, report=report)
+    judged = evaluate.run(spark, config, run_date)
+    return DemoSummary(
+        config=config.file,
+        run=summary,
+        examples=examples,
+        verdict=judged.verdict,
+        report=judged.report,
+    )

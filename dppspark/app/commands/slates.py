@@ -1,10 +1,8 @@
 """`dppspark slates`: publish a varied slate for every user."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
 from datetime import date
 
-from pyspark.sql import DataFrame, SparkSession
+from pyspark.sql import SparkSession
 
 from dppspark.app.config import Config
 from dppspark.app.nightly.dates import resolve_run_date, today
@@ -30,30 +28,20 @@ def run(spark: SparkSession, config: Config, run_date: date | None) -> RunSummar
 
 def publish_slates(night: Night) -> RunSummary:
     """Build the night's slates, pass them through the gates, then publish and record them."""
-    config, run_date, table, counts = night.config, night.run_date, night.table, night.inputs.counts
-    check_inputs(counts, config.gates, run_date, today(table.spark))
+    config, run_date, table, inputs = night.config, night.run_date, night.table, night.inputs
+    with night.stages("check inputs"):
+        check_inputs(inputs.counts, config.gates, run_date, today(table.spark))
     since = previous_date(table, run_date) if config.freshness.churn else None
-    with _computed_once(night) as slates:
-        with night.stages("choose slates"):
-            tally = tally_slates(slates, counts.users, table.read([since]) if since else None)
-        check_slates(tally, config.gates, run_date)
-        with night.stages("publish"):
-            table.replace_date(slate_rows(slates), run_date)
-    summary = RunSummary.of(night, tally, since)
-    summary.record = save_record(table, config, run_date, summary)
-    return summary
-
-
-@contextmanager
-def _computed_once(night: Night) -> Iterator[DataFrame]:
-    """Hold each user's slate, so that the gates see the very rows that are published."""
-    inputs, plan = night.inputs, night.plan
-    candidates, items = inputs.candidates, inputs.items
+    candidates, items, plan = inputs.candidates, inputs.items, night.plan
     with night.stages("choose slates"):
         slates = user_slates(
             candidates, items, plan.settings, plan.components, plan.weights, night.rules
-        ).persist()
-    try:
-        yield slates
-    finally:
-        slates.unpersist()
+        )
+        inputs.sources.keep(slates)  # computed once, so the gates see the rows that are published
+        tally = tally_slates(slates, inputs.counts.users, table.read([since]) if since else None)
+    check_slates(tally, config.gates, run_date)
+    with night.stages("publish"):
+        table.replace_date(slate_rows(slates), run_date)
+    summary = RunSummary.of(night, tally, since)
+    summary.record = save_record(table, config, run_date, summary)
+    return summary
