@@ -14,6 +14,7 @@ from dppspark.app.sources import read_events
 
 # The windows before the test one are for choosing defaults and for tuning.
 WINDOWS = ("test", "validation", "earlier")
+_KEPT = ("item_id", "features", "title", "tags")
 
 
 @dataclass(frozen=True)
@@ -103,13 +104,23 @@ class Window:
 
     Attributes:
         candidates: One row per user, with a list for item_id and for each component.
-        items: item_id, features and title.
-        relevant: user_id and item_id of relevant events in the window, on items new to the user.
+        items: item_id, features, title and, for the films, tags.
+        relevant: user_id, item_id and the first `time` of relevant events on unseen items.
     """
 
     candidates: DataFrame
     items: DataFrame
     relevant: DataFrame
+
+    @property
+    def measured_items(self) -> DataFrame:
+        """The items with the features that diversity is measured by: for films, genres alone."""
+        if "tags" not in self.items.columns:
+            return self.items
+        indices = F.transform("tags", lambda tag: F.pmod(F.hash(tag), F.lit(2**30)))
+        values = F.array_repeat(F.lit(1.0), F.size("tags"))
+        genres = F.struct(indices.alias("indices"), values.alias("values"))
+        return self.items.withColumn("features", genres)
 
 
 def load_window(spark: SparkSession, data: Path, cache: Path, log: Log, window: str) -> Window:
@@ -132,10 +143,11 @@ def _build_window(spark: SparkSession, data: Path, folder: Path, log: Log, windo
         held_out = later.where(
             liked & (F.col("time") >= F.lit(start.isoformat()).cast("timestamp"))
         )
-        relevant = held_out.select(pair).subtract(seen).join(seen, "user_id", "semi").persist()
+        first = held_out.groupBy(pair).agg(F.min("time").alias("time"))
+        relevant = first.join(seen, pair, "anti").join(seen, "user_id", "semi").persist()
         frames = {
             "candidates": inputs.candidates.join(relevant, "user_id", "semi"),
-            "items": inputs.items.select("item_id", "features", "title"),
+            "items": inputs.items.select([name for name in _KEPT if name in inputs.items.columns]),
             "relevant": relevant,
         }
         for part, frame in frames.items():

@@ -13,7 +13,7 @@ Component = Literal["long_term", "short_term", "trending", "diversity"]
 Name = Annotated[str, Field(pattern=r"^[A-Za-z][A-Za-z0-9_]*$")]
 
 # Chosen by measurement; see "Slate quality" in docs/benchmarks.md.
-_WEIGHTS = {"long_term": 0.5, "short_term": 0.2, "trending": 0.3, "diversity": 0.0}
+_WEIGHTS = {"long_term": 0.6, "short_term": 0.2, "trending": 0.2, "diversity": 0.0}
 _MODEL_WEIGHT = 0.3
 _RESERVED = ("user_id", "item_id", "fallback")
 _FOR_TABLES = {"scores", "format", "options", "names", "where", "columns"}
@@ -34,7 +34,7 @@ class Als(Section):
         iterations: Passes over the training pairs.
         regularization: Spark's `regParam`.
         alpha: How much more an event counts than the lack of one.
-        max_pairs: Past this many (user, item) pairs, ALS is fitted on a hashed sample of users.
+        max_events: Past this many events, ALS is fitted on a hashed sample of users.
         blocks: Parallel tasks. With more than one, reruns can differ in the last bits.
     """
 
@@ -42,7 +42,7 @@ class Als(Section):
     iterations: Annotated[int, Field(ge=1, le=25)] = 5
     regularization: PositiveFloat = 0.1
     alpha: PositiveFloat = 10.0
-    max_pairs: PositiveInt = 20_000_000
+    max_events: PositiveInt = 20_000_000
     blocks: PositiveInt = 1
 
 

@@ -42,6 +42,8 @@ class Items(Source):
         learned: Whether vectors learned from events are used beside the features above.
         weights: Each feature's share of the similarity, by column name, or `numeric` or
             `learned`. A feature that is not named has weight 1.
+        individuality: The share of an item's features that is its own, so that items with equal
+            tags are alike but not copies. Unset, 0.1 with only tags and numbers, and otherwise 0.
         time_format: How `columns.time` is written, as in `[events]`.
     """
 
@@ -56,6 +58,7 @@ class Items(Source):
     mondrian: MondrianSimilarity = MondrianSimilarity()
     learned: bool = False
     weights: dict[str, PositiveFloat] = {}
+    individuality: Annotated[float, Field(ge=0, lt=1)] | None = None
     time_format: str | None = None
 
     @property
@@ -67,6 +70,13 @@ class Items(Source):
     def uses_learned(self) -> bool:
         """Whether features need vectors learned from events."""
         return self.learned or not self.feature_columns
+
+    @property
+    def individual_share(self) -> float:
+        """`individuality`, or its default for these features."""
+        if self.individuality is not None:
+            return self.individuality
+        return 0.0 if self.embedding or self.text or self.uses_learned else 0.1
 
     def cap_column(self, name: str) -> str:
         """Return the column of the described items that a cap on `name` counts by.

@@ -9,8 +9,8 @@ from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 
 from dppspark.app.inputs.counts import Counts, count_inputs
+from dppspark.app.inputs.features import describe_items
 from dppspark.app.inputs.generation import Limits, load_catalogue
-from dppspark.app.inputs.items import describe_items
 from dppspark.app.inputs.reading import Sources
 from dppspark.app.inputs.scoring import item_scores, with_pair_scores
 from dppspark.app.inputs.table import as_long, with_fallback
@@ -51,8 +51,7 @@ class Inputs:
     @cached_property
     def items(self) -> DataFrame:
         """item_id, `features`, `title`, `tags` if there are any, and the table's other columns."""
-        sources = self.sources
-        return sources.keep(describe_items(sources.items, sources.config.items, sources.log))
+        return self.sources.keep(describe_items(self.sources))
 
     @cached_property
     def users(self) -> DataFrame:

@@ -34,10 +34,16 @@ class Counts(BaseModel):
 def count_inputs(sources: Sources, users: DataFrame) -> Counts:
     """Count `users`, items and events."""
     log = sources.log
-    only_log = sources.table is None and sources.newcomers is None
-    items, notes = _count_items(sources)
+    states = dict(_states(sources, users).groupBy("state").count().collect())
+    notes = {
+        "rows with a null id": sources.items.null_ids if sources.items else 0,
+        "with conflicting rows": states.get("conflicting", 0),
+        "in the events but not the item table": states.get("absent", 0),
+    }
     counts = Counts(
-        users=log.sizes[0] if log and only_log else users.count(), items=items, item_notes=notes
+        users=states.get("user", 0),
+        items=states.get("item", 0) + states.get("conflicting", 0),
+        item_notes={fault: count for fault, count in notes.items() if count},
     )
     if log is not None:
         counts.event_rows, counts.later_events = log.tally.rows, log.tally.later
@@ -46,18 +52,16 @@ def count_inputs(sources: Sources, users: DataFrame) -> Counts:
     return counts
 
 
-def _count_items(sources: Sources) -> tuple[int, dict[str, int]]:
+def _states(sources: Sources, users: DataFrame) -> DataFrame:
+    """Return a `state` for every user and item, so that one query counts them all."""
     table, log = sources.items, sources.log
     if table is None:
         assert log is not None
-        return log.activity.count(), {}
-    items = table.frame.select("item_id", "conflicting")
-    if log is not None:
-        items = items.join(log.activity.select("item_id"), "item_id", "full")
-    states = dict(items.groupBy(F.col("conflicting")).count().collect())
-    notes = {
-        "rows with a null id": table.null_ids,
-        "with conflicting rows": states.get(True, 0),
-        "in the events but not the item table": states.get(None, 0),
-    }
-    return table.size, {fault: count for fault, count in notes.items() if count}
+        items = log.activity.select(F.lit(False).alias("conflicting"))
+    elif log is None:
+        items = table.frame
+    else:
+        items = table.frame.join(log.activity.select("item_id"), "item_id", "full")
+    conflicting = F.col("conflicting")
+    state = F.when(conflicting, "conflicting").when(~conflicting, "item").otherwise("absent")
+    return items.select(state.alias("state")).union(users.select(F.lit("user")))

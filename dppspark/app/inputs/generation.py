@@ -4,11 +4,13 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import reduce
 
+import pyarrow.compute as pc
 from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 
 from dppspark.app.inputs.ids import IdTypes
 from dppspark.app.inputs.log import Log
+from dppspark.errors import InputError
 from dppspark.spark.candidates.catalogue import (
     Catalogue,
     build_catalogue,
@@ -58,14 +60,27 @@ def load_catalogue(
     k: int,
 ) -> Catalogue:
     """Bring the `size` items to the driver and index them. Only a `personal` one needs ALS."""
-    factors = log.factors if personal else None
+    activity = log.learned if personal else log.activity
     with log.stages("index items"):
         offered = offered_items(limits.allowed(items), limits.rules.caps or {}, scores)
         if (stride := -(-size // log.settings.max_items)) > 1:
             offered = _active_or_sampled(offered, log.activity, stride)
-        table = collect_items(log.activity, factors, offered)
+        table = collect_items(activity, offered)
+        if not pc.any(pc.and_(table["users"].is_valid(), table["groups"].is_valid())).as_py():
+            _require_shared_ids(log.activity, items)
         # Twice k leaves room for pins, which use up caps of their own.
         return build_catalogue(table, log.trend, list(scores), 2 * k, log.settings.max_scanned)
+
+
+def _require_shared_ids(activity: DataFrame, items: DataFrame) -> None:
+    if activity.join(items, "item_id", "semi").isEmpty():
+        logged, listed = (
+            frame.agg(F.min("item_id")).collect()[0][0] for frame in (activity, items)
+        )
+        raise InputError(
+            f"items: no item of the events is in the item table. The events have ids such as "
+            f"{logged!r}, and the table {listed!r}. Check columns.item under [events] and [items]."
+        )
 
 
 def _active_or_sampled(offered: DataFrame, activity: DataFrame, stride: int) -> DataFrame:

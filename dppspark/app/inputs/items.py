@@ -1,4 +1,4 @@
-"""The item table, with one row and one feature vector per item."""
+"""The item table, with one row per item."""
 
 from dataclasses import dataclass
 from datetime import date
@@ -8,25 +8,12 @@ from pyspark.sql import functions as F
 from pyspark.sql.types import StringType
 
 from dppspark.app.config.items import Items
-from dppspark.app.inputs.log import Keep, Log
-from dppspark.app.sources import as_number, as_time, read_source
+from dppspark.app.inputs.log import Keep
+from dppspark.app.sources import as_time, read_source
 from dppspark.app.sources.values import try_cast
 from dppspark.errors import InputError
 from dppspark.spark.columns import named, require_columns, type_of
-from dppspark.spark.features.blocks import (
-    Block,
-    dense_block,
-    rank_block,
-    sparse_rows,
-    token_blocks,
-    vector_block,
-)
-from dppspark.spark.features.combine import with_features
 from dppspark.spark.features.rows import one_row_per_item
-from dppspark.spark.features.tokens import tag_list, word_list
-
-_LEARNED = "_learned"
-_TEXT = " (text)"  # ends the name of a text block, since a column may also serve as tags
 
 
 @dataclass(frozen=True)
@@ -61,6 +48,8 @@ def _with_parsed_vectors(rows: DataFrame, name: str) -> DataFrame:
 
 def item_table(rows: DataFrame, section: Items, keep: Keep) -> ItemTable:
     """Reduce `rows` to one per item. A table that has no repeats is not shuffled."""
+    if not section.embedding:  # those are too wide to hold twice
+        rows = keep(rows)
     counts = rows.agg(F.count("*"), F.count("item_id"), F.count_distinct("item_id"))
     total, with_id, size = counts.collect()[0]
     if size == 0:
@@ -71,77 +60,3 @@ def item_table(rows: DataFrame, section: Items, keep: Keep) -> ItemTable:
     described_by = [*section.feature_columns, *(["title"] if "title" in rows.columns else [])]
     unique = one_row_per_item(rows, described_by, dated="time" in section.columns)
     return ItemTable(keep(unique), size, total - with_id)
-
-
-def describe_items(table: ItemTable | None, section: Items | None, log: Log | None) -> DataFrame:
-    """Return item_id, `features`, `title`, any tag lists, and the table's other columns."""
-    section = section or Items.model_construct()
-    if table is None:
-        assert log is not None
-        items = log.activity.select("item_id")
-    else:
-        items = table.frame.drop("conflicting")
-    blocks = _blocks(items, table.size if table else 0, section)
-    vectors = list(section.embedding)
-    if section.uses_learned:
-        assert log is not None
-        items, vectors = _with_learned(items, log), [*vectors, _LEARNED]
-    items = _with_title(_with_tags(items, section))
-    if not blocks and len(vectors) == 1:  # nothing to combine
-        return items.withColumn("features", named(vectors[0])).drop(*set(vectors) - {"features"})
-    blocks |= {name: vector_block(items, name) for name in section.embedding}
-    if section.uses_learned:
-        assert log is not None
-        blocks["learned"] = dense_block(F.col(_LEARNED), log.settings.als.rank)
-    weights = [section.weights.get(name.removesuffix(_TEXT), 1.0) for name in blocks]
-    return with_features(items, list(blocks.values()), weights, spent=vectors)
-
-
-def _blocks(items: DataFrame, size: int, section: Items) -> dict[str, Block]:
-    """Return the blocks of the tags, text and numbers, by name."""
-    tags = [tag_list(items, name, section.separator) for name in section.tags]
-    words = [word_list(name) for name in section.text]
-    names = [*section.tags, *(name + _TEXT for name in section.text)]
-    blocks = dict(zip(names, token_blocks(items, size, tags, words), strict=True))
-    for name in names:
-        if blocks[name].sparse_width == 0:
-            column = name.removesuffix(_TEXT)
-            raise InputError(f"items: the column {column!r} is empty. Name another under [items].")
-    if section.numeric:
-        blocks["numeric"] = _numeric_block(items, section)
-    return blocks
-
-
-def _numeric_block(items: DataFrame, section: Items) -> Block:
-    numbers = {name: as_number(items, name, "items") for name in section.numeric}
-    if section.numeric_similarity == "rank":
-        return rank_block(items, list(numbers.values()))
-    from dppspark.spark.mondrian.similarity import laplace_features  # slow to import
-
-    settings = section.mondrian
-    cells = laplace_features(
-        items.withColumns(numbers), list(numbers), settings.lifetime, settings.trees
-    )
-    return Block(cells, sparse_rows, None)
-
-
-def _with_learned(items: DataFrame, log: Log) -> DataFrame:
-    """Add the ALS vector, which is zeros for an item that nobody has liked."""
-    zeros = F.array_repeat(F.lit(0.0).cast("float"), log.settings.als.rank)
-    joined = items.join(log.factors.toDF("item_id", _LEARNED), "item_id", "left")
-    return joined.withColumn(_LEARNED, F.coalesce(_LEARNED, zeros))
-
-
-def _with_tags(items: DataFrame, section: Items) -> DataFrame:
-    lists = {
-        section.cap_column(name): tag_list(items, name, section.separator) for name in section.tags
-    }
-    if not lists:
-        return items
-    merged = F.array_distinct(F.concat(*map(named, lists)))
-    return items.withColumns(lists).withColumn("tags", merged)
-
-
-def _with_title(items: DataFrame) -> DataFrame:
-    present = [name for name in ("title", "item_id") if name in map(str.lower, items.columns)]
-    return items.withColumn("title", F.coalesce(*(F.col(name).cast("string") for name in present)))

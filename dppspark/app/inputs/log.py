@@ -11,8 +11,8 @@ from pyspark.sql import functions as F
 from dppspark.app.config.candidates import Candidates
 from dppspark.app.progress import Stages
 from dppspark.errors import InputError
-from dppspark.spark.candidates.als import AlsSettings, learn_item_factors
-from dppspark.spark.candidates.interactions import user_item_pairs
+from dppspark.spark.candidates.als import AlsSettings, with_item_factors
+from dppspark.spark.candidates.interactions import is_like, user_item_pairs
 from dppspark.spark.candidates.trending import HALF_LIVES, Trend
 
 Keep = Callable[[DataFrame], DataFrame]
@@ -27,15 +27,17 @@ class LogTally:
     rows: int
     dropped: dict[str, int]
     later: int
+    likes: int
     first: int
     last: int
 
 
-def tally_log(marked: DataFrame, before: date) -> LogTally:
+def tally_log(marked: DataFrame, before: date, min_value: float | None) -> LogTally:
     """Count the rows that `read_events` marked, or raise an `InputError` if none is usable."""
     seconds = F.unix_seconds("time")
-    groups = marked.groupBy("dropped").agg(F.count("*"), F.min(seconds), F.max(seconds)).collect()
-    counts = dict(sorted((reason, rows) for reason, rows, _, _ in groups if reason))
+    measures = F.count("*"), F.count_if(is_like(min_value)), F.min(seconds), F.max(seconds)
+    groups = marked.groupBy("dropped").agg(*measures).collect()
+    counts = dict(sorted((reason, rows) for reason, rows, *_ in groups if reason))
     usable = [group for group in groups if group.dropped is None]
     if not usable:
         found = ", ".join(f"{reason}: {rows:,}" for reason, rows in counts.items()) or "no rows"
@@ -43,9 +45,9 @@ def tally_log(marked: DataFrame, before: date) -> LogTally:
             f"events: no usable event before {before} ({found}). "
             "Check --run-date, and path, columns and where under [events]."
         )
-    _, rows, first, last = usable[0]
+    _, rows, likes, first, last = usable[0]
     later = counts.pop(_LATER, 0)
-    return LogTally(rows + sum(counts.values()), counts, later, first, last)
+    return LogTally(rows + sum(counts.values()), counts, later, likes, first, last)
 
 
 @dataclass
@@ -63,12 +65,6 @@ class Log:
         """One row per user and item."""
         return self.keep(user_item_pairs(self.events, self.settings.min_value))
 
-    @cached_property
-    def sizes(self) -> tuple[int, int]:
-        """The number of users, and of pairs with a like."""
-        users = self.pairs.groupBy("user_id").agg(F.count("time").alias("liked"))
-        return tuple(users.agg(F.count("*"), F.sum("liked")).collect()[0])
-
     @property
     def trend(self) -> Trend:
         """How trending is scored."""
@@ -81,14 +77,14 @@ class Log:
         return self.keep(self.trend.activity(self.pairs, self.settings.max_items))
 
     @cached_property
-    def factors(self) -> DataFrame:
-        """item_id and the ALS `vector` of each item with a like."""
+    def learned(self) -> DataFrame:
+        """`activity` with the ALS `vector`, which is null for an item with no like."""
         with self.stages("learn item vectors"):
-            if not (liked := self.sizes[1]):
+            if not self.tally.likes:
                 raise InputError(
                     "events: no event shows interest, so nothing can be learned. Check "
                     "columns.value and columns.clicked under [events], and min_value under "
                     "[candidates]."
                 )
             als = AlsSettings(**self.settings.als.model_dump())
-            return self.keep(learn_item_factors(self.pairs, self.activity, liked, als))
+            return self.keep(with_item_factors(self.pairs, self.activity, self.tally.likes, als))

@@ -39,6 +39,7 @@ class Sources:
     models: Models
     keep: Keep
     cleanup: ExitStack
+    stages: Stages
 
 
 def read_sources(
@@ -65,11 +66,13 @@ def read_sources(
     if events is not None:
         marked = keep(events)
         usable = ids.match(marked.where(F.col("dropped").isNull()).drop("dropped"), "events")
-        log = Log(usable, tally_log(marked, before), settings, keep, stages)
+        log = Log(usable, tally_log(marked, before, settings.min_value), settings, keep, stages)
     if rows is not None and config.items is not None:
         items = item_table(ids.match(rows, "items"), config.items, keep)
     newcomers = None if users is None else ids.match(users, "candidates.users")
-    return Sources(config, settings, ids, log, items, table, newcomers, models, keep, cleanup)
+    return Sources(
+        config, settings, ids, log, items, table, newcomers, models, keep, cleanup, stages
+    )
 
 
 def _require_events(config: Config, settings: Candidates) -> None:

@@ -18,14 +18,14 @@ class AlsSettings:
     iterations: int = 5
     regularization: float = 0.1
     alpha: float = 10.0
-    max_pairs: int = 20_000_000
+    max_events: int = 20_000_000
     blocks: int = 1
 
 
-def learn_item_factors(
-    pairs: DataFrame, activity: DataFrame, liked_pairs: int, settings: AlsSettings
+def with_item_factors(
+    pairs: DataFrame, activity: DataFrame, likes: int, settings: AlsSettings
 ) -> DataFrame:
-    """Fit ALS on the `liked_pairs` rows of `pairs` that have likes; return item_id and `vector`.
+    """Fit ALS on the `likes` events summed up in `pairs`, and add `vector` to `activity`.
 
     The result is the same to the last bit whatever the input's partitioning and order. ALS seeds
     its factors by block, and adds floats in the order in which blocks arrive. So it gets sorted
@@ -34,7 +34,7 @@ def learn_item_factors(
     from pyspark.ml.recommendation import ALS  # slow to import, and workers do not need it
 
     user = F.hash(F.col("user_id").cast("string"))  # a rare clash only merges two training users
-    sampled = F.pmod(user, F.lit(_BUCKETS)) < _BUCKETS * settings.max_pairs / liked_pairs
+    sampled = F.pmod(user, F.lit(_BUCKETS)) < _BUCKETS * settings.max_events / likes
     numbers = activity.select("item_id", "number")
     ratings = (
         pairs.where((F.col("likes") > 0) & sampled)
@@ -54,5 +54,4 @@ def learn_item_factors(
         checkpointInterval=-1,
         seed=0,
     ).fit(ratings)
-    factors = model.itemFactors.toDF("number", "vector")
-    return factors.join(numbers, "number", "inner").select("item_id", "vector")
+    return activity.join(model.itemFactors.toDF("number", "vector"), "number", "left")

@@ -60,10 +60,8 @@ def _groups(items: DataFrame, name: str, limit: int) -> Column:
     )
 
 
-def collect_items(activity: DataFrame, factors: DataFrame | None, offered: DataFrame) -> pa.Table:
+def collect_items(activity: DataFrame, offered: DataFrame) -> pa.Table:
     """Join what is known of each item, and bring it to the driver in the order of `key`."""
-    if factors is not None:
-        activity = activity.join(factors, "item_id", "left")
     table = collect_arrow(activity.join(offered, "item_id", "full").withColumn("key", item_key()))
     return table.sort_by("key").combine_chunks()
 

@@ -15,6 +15,7 @@ from dppspark.spark.candidates.interest import make_queries, score_lists
 from dppspark.spark.candidates.profiles import split_profiles, sum_vectors
 from dppspark.spark.candidates.retrieve import retrieve
 from dppspark.spark.columns import type_of
+from dppspark.spark.slates.grouping import UNIQUE
 
 _BATCH_CANDIDATES = 500_000
 
@@ -60,7 +61,7 @@ def generate_candidates(
         catalogue: A broadcast `Catalogue`.
         item_type: The type of the item ids.
     """
-    user = StructField("user_id", type_of(histories, "user_id"), metadata={"dppspark.unique": True})
+    user = StructField("user_id", type_of(histories, "user_id"), metadata={UNIQUE: True})
     fields = [user, StructField("item_id", ArrayType(item_type))]
     fields += [StructField(name, ArrayType(FloatType())) for name in recipe.components]
     schema = StructType([*fields, StructField("fallback", BooleanType())])

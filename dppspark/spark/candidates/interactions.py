@@ -11,17 +11,20 @@ def item_key() -> Column:
     return F.xxhash64(F.col("item_id").cast("string"))
 
 
+def is_like(min_value: float | None) -> Column:
+    """Tell whether an event is a click whose value is at least `min_value`, or else above 0."""
+    valued = F.col("value") > 0 if min_value is None else F.col("value") >= min_value
+    return F.col("clicked") & valued
+
+
 def user_item_pairs(events: DataFrame, min_value: float | None = None) -> DataFrame:
     """Sum up `events` (user_id, item_id, time, value, clicked) per user and item.
-
-    A like is a click with a value of at least `min_value` or, if that is None, above 0.
 
     Returns:
         user_id, item_id, `likes`, `time` (of the last like, in Unix seconds) and `seen`
         (false if the item was only skipped), partitioned by user.
     """
-    valued = F.col("value") > 0 if min_value is None else F.col("value") >= min_value
-    liked_at = F.when(F.col("clicked") & valued, F.unix_seconds("time"))
+    liked_at = F.when(is_like(min_value), F.unix_seconds("time"))
     return (
         events.repartition("user_id")  # one shuffle serves this grouping and the one by user
         .groupBy("user_id", "item_id")

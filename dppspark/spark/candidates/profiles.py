@@ -76,7 +76,8 @@ def _nearest(vector: np.ndarray, centres: np.ndarray) -> tuple[int, float]:
     nearest, longest = 0, -np.inf
     for cluster, centre in enumerate(centres):
         squared = dot(centre, centre)
-        if squared > 0 and (along := dot(vector, centre) / np.sqrt(squared)) > longest:
+        along = dot(vector, centre) / np.sqrt(squared) if squared > 0 else -np.inf
+        if along > longest:
             nearest, longest = cluster, along
     return nearest, longest
 

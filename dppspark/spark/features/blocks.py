@@ -1,6 +1,6 @@
 """The parts that an item's feature vector is made of."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import partial
 
@@ -13,6 +13,7 @@ from pyspark.sql.types import ArrayType
 from scipy import sparse
 
 from dppspark.spark.arrow import dense_rows
+from dppspark.spark.candidates.interactions import item_key
 from dppspark.spark.columns import type_of
 from dppspark.spark.features.numbers import Ranks, number_list
 from dppspark.spark.features.tokens import Vocabulary, count_tokens, rarity, token_keys
@@ -21,6 +22,9 @@ from dppspark.spark.slates.items import feature_column, item_table
 from dppspark.spark.slates.rules import Columns, Rules
 
 Rows = np.ndarray | sparse.csr_array
+
+_MAX_DENSE_TOKENS = 128  # up to here, dense vectors select several times faster than sparse ones
+_SIGNS = 16
 
 
 @dataclass(frozen=True)
@@ -36,6 +40,12 @@ class Block:
     column: Column
     encode: Callable[[pa.Array], Rows]
     sparse_width: int | None
+
+
+def suit_dense(blocks: Iterable[Block]) -> bool:
+    """Tell whether `blocks` have few enough columns to be stored as one dense vector."""
+    widths = [block.sparse_width for block in blocks]
+    return None not in widths and sum(filter(None, widths)) <= _MAX_DENSE_TOKENS
 
 
 def vector_block(items: DataFrame, name: str) -> Block:
@@ -84,3 +94,21 @@ def rank_block(items: DataFrame, columns: Sequence[Column]) -> Block:
     """Make one block of all the numeric `columns`."""
     numbers = number_list(columns)
     return Block(numbers, Ranks.fit(items, numbers), 0)
+
+
+def identity_block(dense: bool) -> Block:
+    """Give each item a direction of its own: random signs if `dense`, else a hashed column.
+
+    Without it, a DPP takes two items with the same tags for copies. It then never shows both,
+    however low `diversity` is, and runs out of directions once it has used every tag.
+    """
+    return Block(item_key(), _signs, 0) if dense else Block(item_key(), _own_column, None)
+
+
+def _signs(keys: pa.Array) -> np.ndarray:
+    return (keys.to_numpy()[:, None] >> np.arange(_SIGNS) & 1) * 2.0 - 1
+
+
+def _own_column(keys: pa.Array) -> sparse.csr_array:
+    rows = np.arange(len(keys) + 1)
+    return sparse.csr_array((np.ones(len(keys)), keys.to_numpy() % 2**31, rows), (len(keys), 2**31))

@@ -9,10 +9,8 @@ from pyspark.sql.types import ArrayType, FloatType, IntegerType, StructField, St
 from scipy import sparse
 
 from dppspark.spark.columns import named
-from dppspark.spark.features.blocks import Block, Rows
+from dppspark.spark.features.blocks import Block, Rows, suit_dense
 from dppspark.spark.slates.arrays import as_lists
-
-MAX_DENSE_TOKENS = 128  # up to here, dense vectors select several times faster than sparse ones
 
 _DENSE = ArrayType(FloatType())
 _SPARSE = StructType(
@@ -28,8 +26,7 @@ def with_features(
     The result is `array<float>`, or a struct of `indices` and `values` if there are many tokens.
     The columns in `spent` are dropped.
     """
-    widths = [block.sparse_width for block in blocks]
-    dense = None not in widths and sum(filter(None, widths)) <= MAX_DENSE_TOKENS
+    dense = suit_dense(blocks)
     gone = {name.casefold() for name in (*spent, "features")}
     kept = [field for field in items.schema if field.name.casefold() not in gone]
     names = [field.name for field in kept]
