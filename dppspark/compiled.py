@@ -76,10 +76,11 @@ def _user_id() -> int:
 
 @cache
 def _source_digest(package: str) -> str:
-    """Hash the modules of a subpackage, and of the root package, that hold compiled code."""
+    """Hash the modules with compiled code in a subpackage, and in those that it may call."""
     digest = hashlib.sha256(numba.__version__.encode())
-    for folder in (files("dppspark"), files(package)):
-        for entry in sorted(folder.iterdir(), key=lambda entry: entry.name):
+    below = ["dppspark.dpp"] if package.startswith("dppspark.spark") else []
+    for name in ("dppspark", *below, package):
+        for entry in sorted(files(name).iterdir(), key=lambda entry: entry.name):
             if entry.name.endswith(".py") and b"compiled" in (text := entry.read_bytes()):
                 digest.update(text)
     return digest.hexdigest()[:16]
