@@ -133,7 +133,7 @@ class MondrianRegressor(RegressorMixin, _Estimator):
         scale: "learned", "minmax", "standard", None, or a factor for each column.
         random_state: The seed. The same seed and rows give the same model on Spark.
         method: "kernel" fits all trees jointly; "forest" fits each alone and averages them.
-        max_lifetime: Where the sweep ends. By default, where cells hold about three rows.
+        max_lifetime: Where the sweep ends. By default, where cells hold about four rows.
         sample_rows: How many rows choose the scales, lifetime and ridge. A fifth of them validate.
         max_cells: The most cells, over all trees, that the training rows may occupy.
         tol: The solver stops when the fit moves by less than this share of its error.

@@ -16,6 +16,7 @@ from typing import Any
 
 import numpy as np
 from scipy.linalg import solve
+from sklearn.base import BaseEstimator
 from sklearn.ensemble import HistGradientBoostingRegressor, RandomTreesEmbedding
 from sklearn.kernel_approximation import Nystroem
 from sklearn.linear_model import Ridge
@@ -32,7 +33,7 @@ SEEDS = range(5)
 Line = list[str]
 
 
-class ExactLaplace:
+class ExactLaplace(BaseEstimator):
     """Kernel ridge regression by one Cholesky solve."""
 
     def __init__(self, lifetime: float, ridge: float) -> None:
@@ -70,8 +71,10 @@ def line(name: str, data: Split, *models: Any) -> Line:
 def raw_cpu(folder: Path) -> Iterator[Line]:
     data = cpu_activity(folder)
     settings: dict[str, Any] = {"n_trees": 350, "scale": None, "max_lifetime": 1e-6}
-    sweeps = [MondrianRegressor(**settings, random_state=seed) for seed in SEEDS]
-    yield line("Mondrian sweep, 350 trees, five seeds", data, *sweeps)
+    # The error hangs on a few rare cuts in the narrow columns, so it varies widely with the seed.
+    sweeps = [MondrianRegressor(**settings, random_state=seed) for seed in range(25)]
+    yield line("Mondrian sweep, 350 trees, five seeds", data, *sweeps[: len(SEEDS)])
+    yield line("Mondrian sweep, 350 trees, 25 seeds", data, *sweeps)
     yield line("exact Laplace", data, ExactLaplace(1e-6, 1e-4))
     yield ["the authors' sweep (not rerun; another machine)", "6.27", "103 s"]
 

@@ -1,8 +1,9 @@
 """Mondrian regression on `local[2]` with a 2 GB driver, in a warm session.
 
-    python -m scripts.benchmarks.mondrian_spark [flights] [distributed] [gbt] [scale]
+    python -m scripts.benchmarks.mondrian_spark [flights] [distributed] [gbt] [apply] [scale]
 
 `flights`, `distributed` and `gbt` fit arrival delays from Parquet and predict the test rows.
+`apply` times fitted models on a million generated rows.
 `scale` fits one and ten million generated rows at one lifetime, so on about the same cells.
 """
 
@@ -22,8 +23,8 @@ from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql import functions as F
 
 from dppspark.app.session import start_session
-from dppspark.spark import MondrianRegressor
-from scripts.benchmarks.harness import duration, print_table
+from dppspark.spark import MondrianFeatures, MondrianRegressor
+from scripts.benchmarks.harness import duration, print_table, seconds
 from scripts.benchmarks.mondrian_data import FLIGHT_INPUTS, flights
 
 GENERATED = [f"x{column}" for column in range(5)]
@@ -82,7 +83,7 @@ def generated(spark: SparkSession, rows: int, seed: int) -> DataFrame:
 
 
 def at_scale(spark: SparkSession, folder: str) -> Iterator[list[str]]:
-    estimator = MondrianRegressor(inputCols=GENERATED, numTrees=32, lifetime=2.0)
+    estimator = MondrianRegressor(inputCols=GENERATED, numTrees=24, lifetime=2.0)
     test = generated(spark, 50_000, 0)
     estimator.copy().setParams(numTrees=4, tol=1, singleTaskRows=0).fit(test)
     for rows in (1_000_000, 10_000_000):
@@ -97,6 +98,24 @@ def at_scale(spark: SparkSession, folder: str) -> Iterator[list[str]]:
         yield [*counts, f"{rmse(model, test):.3f}", time_taken, f"{peak:.0f} MB"]
 
 
+def applying(spark: SparkSession, folder: str) -> Iterator[list[str]]:
+    rows = stored(generated(spark, 1_000_000, 2), f"{folder}/apply")
+    few = generated(spark, 20_000, 3)
+    shape = {"inputCols": GENERATED, "numTrees": 100, "lifetime": 3.0}
+    model = MondrianRegressor(**shape, ridge=0.3).fit(few)
+    features = MondrianFeatures(**shape).fit(few)
+    steps = {
+        "read only": lambda frame: frame,
+        "predict": model.transform,
+        "features as indices": lambda frame: frame.select(features.indices(frame)),
+        "features as ML vectors": features.transform,
+    }
+    for title, step in steps.items():
+        warm_up, timed = (step(frame).write.format("noop").mode("append") for frame in (few, rows))
+        warm_up.save()
+        yield [title, duration(seconds(timed.save))]
+
+
 def main(names: list[str]) -> None:
     settings = {
         "spark.master": "local[2]",
@@ -107,9 +126,11 @@ def main(names: list[str]) -> None:
         if "scale" in names:
             header = ["Rows", "Cells", "Iterations", "RMSE (noise 1)", "Time", "Python driver"]
             print_table(header, at_scale(spark, folder))
-        if others := [name for name in names if name != "scale"]:
+        if "apply" in names:
+            print_table(["A million rows, 100 trees", "Time"], applying(spark, folder))
+        if others := [name for name in names if name not in ("apply", "scale")]:
             print_table(["Flights", "RMSE / deviation", "Time"], on_flights(spark, folder, others))
 
 
 if __name__ == "__main__":
-    main(sys.argv[1:] or ["flights", "distributed", "gbt", "scale"])
+    main(sys.argv[1:] or ["flights", "distributed", "gbt", "apply", "scale"])

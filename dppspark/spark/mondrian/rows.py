@@ -56,7 +56,9 @@ class SparkRows:
 
     def kept(self) -> "SparkRows":
         """Cache the blocks, on disk where memory runs out, until the fit ends."""
-        self._cleanup.callback(self._blocks.persist(StorageLevel.MEMORY_AND_DISK).unpersist)
+        # PySpark's usual level compresses, which doubles the time of a pass.
+        self._blocks.persist(StorageLevel.MEMORY_AND_DISK_DESER)
+        self._cleanup.callback(self._blocks.unpersist)
         return self
 
     def balanced(self, rows: int) -> "SparkRows":
@@ -83,7 +85,7 @@ def read_rows(frame: DataFrame, inputs: Inputs, label: Column) -> Iterator[Spark
     chosen = frame.select(*inputs.columns(frame), label.alias("label"))
     packed = chosen.mapInArrow(partial(_pack, inputs), "block binary")
     with ExitStack() as cleanup:
-        yield SparkRows(packed.rdd.map(lambda row: _unwrap(pickle.loads(row[0]))), cleanup).kept()
+        yield SparkRows(packed.rdd.map(lambda row: pickle.loads(row[0])), cleanup).kept()
 
 
 def regroup(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.Table]:
@@ -113,7 +115,7 @@ def _pack(inputs: Inputs, batches: Iterable[pa.RecordBatch]) -> Iterator[pa.Reco
 def _summarise(
     function: Callable[[Any, Iterable[Any]], T], sent: Broadcast, blocks: Iterable[Any]
 ) -> Iterator[T | InputError]:
-    blocks = iter(blocks)
+    blocks = map(_unwrap, blocks)
     try:
         for first in blocks:  # runs once, or never for an empty partition
             yield function(sent.value, chain([first], blocks))
