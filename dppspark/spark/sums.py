@@ -1,8 +1,9 @@
 """Totals over users that reach the driver as a few vectors, however many users there are."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 import numpy as np
+import pyarrow as pa
 from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 
@@ -13,6 +14,11 @@ FOLDS = 16
 def fold_of(user: Column) -> Column:
     """Return each user's group, from a hash of the id's text."""
     return F.pmod(F.xxhash64(user.cast("string"), F.lit("fold")), F.lit(FOLDS)).cast("int")
+
+
+def pieces(batch: pa.RecordBatch, rows: int) -> Iterator[pa.RecordBatch]:
+    """Cut a batch up, to bound the arrays that are made from each row before they are summed."""
+    return (batch.slice(start, rows) for start in range(0, len(batch), rows))
 
 
 def sum_vectors(parts: DataFrame, keys: Sequence[str] = ()) -> dict[tuple, np.ndarray]:

@@ -44,13 +44,13 @@ from dppspark.spark.tuning.search import Search
 SETTINGS, NAMES = Settings(k=10), Candidates().component_names
 STRATEGIES = ("mmr", "msd", "dpp", "cover", "ssd")
 LEVELS = (0.05, 0.15, 0.3, 0.45, 0.6, 0.75, 0.9)
-BUDGETS = {f"tuned, max_loss {loss}": loss for loss in (0.05, 0.1, 0.2)}
+BUDGETS = {f"tuned, max_loss {loss}": loss for loss in (0.05, 0.1, 0.2, 0.35)}
 GLOBAL, SHRUNK, UNSHRUNK = next(iter(BUDGETS)), "per user, shrunk", "per user, unshrunk"
 
 
 def tune_on(window: Window) -> tuple[Curve, dict[str, DataFrame]]:
     """Return the curve of all users, and the tables of per-user weights."""
-    users, tables = prepare_users(window.candidates, window.items, SETTINGS, NAMES), {}
+    users, tables = prepare_users(window.candidates, window.measured_items, SETTINGS, NAMES), {}
     with ExitStack() as runs:
         for name, shrinkage in (SHRUNK, None), (UNSHRUNK, 0):
             search = Search(shrinkage=shrinkage)
@@ -103,15 +103,15 @@ def measure(spark: SparkSession, data: Path, cache: Path, log: Log) -> tuple[Eva
     """Return every method's metrics beside top-k, and per-user weights' beside global ones."""
     curve, tables = tune_on(load_window(spark, data, cache, log, "validation"))
     test = load_window(spark, data, cache, log, "test")
-    users = prepare_users(test.candidates, test.items, SETTINGS, NAMES)
+    users = prepare_users(test.candidates, test.measured_items, SETTINGS, NAMES)
     ours = run_methods(users, list(our_methods(curve)), Weights.read(None, NAMES, "user_id"))
     for name, table in tables.items():
-        slates = user_slates(test.candidates, test.items, SETTINGS, NAMES, table)
+        slates = user_slates(test.candidates, test.measured_items, SETTINGS, NAMES, table)
         ours = ours.adding(name, slate_rows(slates))
     everything = with_pyversity(ours, users, curve.points.weights[curve.top_k])
     return (
-        evaluate(everything, test.relevant, test.items, SETTINGS.k),
-        evaluate(ours, test.relevant, test.items, SETTINGS.k, baseline=GLOBAL),
+        evaluate(everything, test.relevant, test.measured_items, SETTINGS.k),
+        evaluate(ours, test.relevant, test.measured_items, SETTINGS.k, baseline=GLOBAL),
     )
 
 

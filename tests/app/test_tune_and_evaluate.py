@@ -139,6 +139,7 @@ def test_summaries_print_and_are_recorded(rewritten, rewritten_report):
     summary = rewritten[1]
     assert f"{summary.chosen.precision:.4f}" in printed(summary)
     assert json.loads(Path(summary.record).read_text())["summary"]["points"] == 6 * 3
+    assert summary.others["if max_loss = 0.2"].ild >= summary.chosen.ild
     assert MARKUP in printed(rewritten_report)
 
 
@@ -181,6 +182,8 @@ def test_impressions_are_tuned_by_segment_on_the_items_shown(spark, site):
     )
     summary = tune.run(spark, config, RUN_DATE)
     assert summary.chosen.precision == 0.5
+    assert summary.chosen.diversity == 0
+    assert "plain top-k" in printed(summary)
     assert 25 < summary.users < 55
     assert list(summary.shrinkage) == ["segment", "user"]
 

@@ -1,6 +1,7 @@
 """`dppspark tune`: publish the weights that served the latest feedback best."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from datetime import date
 from math import isinf
 
@@ -20,6 +21,9 @@ from dppspark.app.secrets import masked
 from dppspark.app.tuning import search_of, tuned_as_of
 from dppspark.app.weights import weights_table
 from dppspark.spark.tuning.objective import Curve, best_point
+from dppspark.spark.tuning.search import Search
+
+_BUDGETS = (0.1, 0.2)
 
 
 class Outcome(BaseModel):
@@ -47,7 +51,7 @@ class TuneSummary(BaseModel):
     """What was tried and what was chosen.
 
     Attributes:
-        blends: The best of each blend, if several were compared.
+        others: Top-k, the best of each blend compared, and what larger budgets would buy.
         shrinkage: By level, the clicks that the parent counts for; None if it always wins.
     """
 
@@ -59,8 +63,7 @@ class TuneSummary(BaseModel):
     clicks: int
     points: int
     chosen: Outcome
-    top_k: Outcome | None
-    blends: list[Outcome]
+    others: dict[str, Outcome]
     shrinkage: dict[str, float | None]
     warnings: list[str]
     seconds: dict[str, float]
@@ -68,19 +71,13 @@ class TuneSummary(BaseModel):
 
     def __rich__(self) -> Group:
         table = Table("", "precision", "ILD", "diversity", "blend", "weights", box=None)
-        for label, outcome in self._outcomes():
+        for label, outcome in {"chosen": self.chosen, **self.others}.items():
             shares = [f"{name} {share:.2f}" for name, share in outcome.weights.items() if share]
             numbers = f"{outcome.precision:.4f}", f"{outcome.ild:.3f}", f"{outcome.diversity:g}"
             table.add_row(label, *numbers, outcome.blend, Text(", ".join(shares)))
         headline = f"Published the weights of {self.run_date} to {self.output}"
         warnings = [Text(f"Warning: {warning}", "yellow") for warning in self.warnings]
         return Group(Text(headline, "bold green"), table, Text("\n".join(self._notes())), *warnings)
-
-    def _outcomes(self) -> Iterator[tuple[str, Outcome]]:
-        yield "chosen", self.chosen
-        if self.top_k:
-            yield "top-k", self.top_k
-        yield from ((f"best {outcome.blend}", outcome) for outcome in self.blends)
 
     def _notes(self) -> Iterator[str]:
         yield (
@@ -102,8 +99,7 @@ def run(spark: SparkSession, config: Config, run_date: date | None) -> TuneSumma
     with tuned_as_of(spark, config, run_date, stages) as (tuned, held), stages("publish"):
         table.replace_date(tuned.weights, run_date)
     curve, search, holdout = tuned.curve, search_of(config), Holdout.before(run_date, config)
-    compared = search.blends if search.blends and len(search.blends) > 1 else []
-    winners = [best_point(curve, search, curve.points.blend == blend) for blend in compared]
+    chosen = Outcome.at(curve, tuned.best, names)
     summary = TuneSummary(
         run_date=run_date,
         output=masked(table.output.place),
@@ -112,12 +108,29 @@ def run(spark: SparkSession, config: Config, run_date: date | None) -> TuneSumma
         users=tuned.users,
         clicks=tuned.clicks,
         points=len(curve.points),
-        chosen=Outcome.at(curve, tuned.best, names),
-        top_k=None if curve.top_k is None else Outcome.at(curve, curve.top_k, names),
-        blends=[Outcome.at(curve, point, names) for point in winners],
+        chosen=chosen,
+        others={label: Outcome.at(curve, point, names) for label, point in _others(curve, search)},
         shrinkage={level: None if isinf(n) else n for level, n in tuned.shrinkage.items()},
-        warnings=held.warnings,
+        warnings=[*held.warnings, *_warnings(chosen, search)],
         seconds=stages.seconds,
     )
     summary.record = save_record(table, config, run_date, summary)
     return summary
+
+
+def _others(curve: Curve, search: Search) -> Iterator[tuple[str, int]]:
+    if curve.top_k is not None:
+        yield "top-k", curve.top_k
+    for blend in search.blends if search.blends and len(search.blends) > 1 else ():
+        yield f"best {blend}", best_point(curve, search, curve.points.blend == blend)
+    for loss in _BUDGETS if search.objective == "diversity" else ():
+        if loss > search.max_loss:
+            yield f"if max_loss = {loss}", best_point(curve, replace(search, max_loss=loss))
+
+
+def _warnings(chosen: Outcome, search: Search) -> Iterator[str]:
+    if chosen.diversity == 0 and search.objective == "diversity":
+        yield (
+            f"No diversity was safely within {search.max_loss:.0%} of top-k's precision, so these "
+            "weights give plain top-k. For varied slates, raise tuning.max_loss."
+        )

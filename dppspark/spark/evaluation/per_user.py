@@ -14,6 +14,7 @@ from scipy import sparse
 from dppspark.errors import InputError
 from dppspark.spark.slates.arrays import lengths
 from dppspark.spark.slates.catalogue import features_of
+from dppspark.spark.sums import pieces
 
 ACCURACY = ("precision", "recall", "ndcg", "map", "filled")
 NEEDS = {"ild": "features", "category_coverage": "categories", "novelty": "surprise"}
@@ -34,8 +35,7 @@ class Scorer:
     def __call__(self, batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
         sums = np.zeros(self.shape)
         for batch in batches:
-            for start in range(0, len(batch), _USERS_AT_ONCE):
-                values = self.values(batch.slice(start, _USERS_AT_ONCE))
+            for values in map(self.values, pieces(batch, _USERS_AT_ONCE)):
                 sums[0] += _moments(values)
                 sums[1] += _moments(values - values[:, [self.baseline]])
         yield pa.RecordBatch.from_pydict({"sums": [sums.ravel()]})

@@ -1,5 +1,6 @@
 """Which points to try, and every user's score at each of them."""
 
+from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
 
@@ -14,13 +15,17 @@ from dppspark.dpp.search import finalists, simplex_grid, spsa
 from dppspark.dpp.settings import DEFAULT_DIVERSITY, Settings
 from dppspark.spark.slates.arrays import lengths
 from dppspark.spark.slates.batches import UserBatch
+from dppspark.spark.slates.catalogue import Catalogue
+from dppspark.spark.slates.delivery import Reader
 from dppspark.spark.slates.users import Users
+from dppspark.spark.sums import pieces
 from dppspark.spark.tuning.feedback import HALVES
 from dppspark.spark.tuning.search import Points, Search, neighbours
 from dppspark.spark.tuning.tally import Tally, add_up
 
 # Each step of SPSA is a pass over the users, so it takes few steps and averages many directions.
 _SPSA_STEPS, _SPSA_DIRECTIONS = 15, 8
+_SCORES_AT_ONCE = 500_000  # users times points
 
 
 def points_to_try(users: Users, settings: Settings, search: Search) -> Points:
@@ -45,6 +50,7 @@ def tally_users(users: Users, settings: Settings, points: Points) -> DataFrame:
     """Return `user_id`, `segment` and `tally`, for users that have been given their feedback."""
     fields = {"user_id": users.user_type, "segment": StringType(), "tally": BinaryType()}
     schema = StructType([StructField(name, kind) for name, kind in fields.items()])
+    users = replace(users, reader=partial(_in_pieces, users.reader, _SCORES_AT_ONCE // len(points)))
     return users.map_batches(partial(_tally_columns, settings=settings, points=points), schema)
 
 
@@ -59,6 +65,13 @@ def _climb(users: Users, settings: Settings) -> Array:
     path = spsa(hits, users.decoder.components, _SPSA_STEPS, _SPSA_DIRECTIONS, abs(settings.seed))
     ends = finalists(path)
     return np.unique(np.vstack([ends, neighbours(path[-1])]), axis=0)
+
+
+def _in_pieces(
+    reader: Reader, users: int, batches: Iterator[pa.RecordBatch]
+) -> Iterator[tuple[pa.RecordBatch, Catalogue]]:
+    for batch, catalogue in reader(batches):
+        yield from ((piece, catalogue) for piece in pieces(batch, users))
 
 
 def _tally_columns(users: UserBatch, settings: Settings, points: Points) -> list[pa.Array]:

@@ -15,7 +15,7 @@ import pyarrow.compute as pc
 from pyspark.sql import DataFrame
 from pyspark.sql.types import IntegerType, StructField, StructType
 
-from dppspark.spark.sums import sum_vectors
+from dppspark.spark.sums import pieces, sum_vectors
 from dppspark.spark.tuning.tally import UNIT, Tally
 
 SHRINKAGES = tuple(4.0**power for power in range(9, -1, -1))
@@ -71,8 +71,7 @@ class Parents:
         """Yield users' ids, tallies and parents' hit rates, a bounded number at a time."""
         names = pa.array(self.segments, pa.string())
         for batch in batches:
-            for start in range(0, len(batch), _USERS_AT_ONCE):
-                part = batch.slice(start, _USERS_AT_ONCE)
+            for part in pieces(batch, _USERS_AT_ONCE):
                 parent = pc.index_in(part["segment"], value_set=names).fill_null(-1).to_numpy() + 1
                 yield part["user_id"], Tally.from_arrow(part["tally"]), self.rates[parent]
 
