@@ -17,7 +17,7 @@ Names = Annotated[tuple[str, ...], BeforeValidator(_as_list)]
 
 
 class MondrianSimilarity(Section):
-    """The Mondrian kernel on the numeric columns, each scaled by its standard deviation.
+    """The Mondrian kernel on the numeric columns, each scaled by its 5th to 95th percentile range.
 
     Attributes:
         trees: The number of random partitions. More give a closer Laplace similarity.

@@ -61,15 +61,18 @@ def load_catalogue(
 ) -> Catalogue:
     """Bring the `size` items to the driver and index them. Only a `personal` one needs ALS."""
     activity = log.learned if personal else log.activity
+    caps = limits.rules.caps or {}
     with log.stages("index items"):
-        offered = offered_items(limits.allowed(items), limits.rules.caps or {}, scores)
+        offered = offered_items(limits.allowed(items), caps, scores)
         if (stride := -(-size // log.settings.max_items)) > 1:
             offered = _active_or_sampled(offered, log.activity, stride)
         table = collect_items(activity, offered)
-        if not pc.any(pc.and_(table["users"].is_valid(), table["groups"].is_valid())).as_py():
+        if not pc.any(pc.and_(table["users"].is_valid(), table["scores"].is_valid())).as_py():
             _require_shared_ids(log.activity, items)
         # Twice k leaves room for pins, which use up caps of their own.
-        return build_catalogue(table, log.trend, list(scores), 2 * k, log.settings.max_scanned)
+        return build_catalogue(
+            table, log.trend, list(scores), list(caps.values()), 2 * k, log.settings.max_scanned
+        )
 
 
 def _require_shared_ids(activity: DataFrame, items: DataFrame) -> None:

@@ -1,6 +1,6 @@
 """Everything about the items that generation needs, as arrays that are sent to every worker."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -13,9 +13,10 @@ from dppspark.spark.arrow import collect_arrow, dense_rows
 from dppspark.spark.candidates.index import build_index
 from dppspark.spark.candidates.interactions import item_key
 from dppspark.spark.candidates.interest import Interest
-from dppspark.spark.candidates.retrieve import Caps, Shelf, spread_over_caps
+from dppspark.spark.candidates.retrieve import Shelf, spread_over_caps
 from dppspark.spark.candidates.trending import Trend
 from dppspark.spark.slates.arrays import lengths, whole_column
+from dppspark.spark.slates.catalogue import caps_of
 from dppspark.spark.slates.items import cap_values
 
 
@@ -39,24 +40,12 @@ class Catalogue:
     spread: int
 
 
-def offered_items(
-    items: DataFrame, caps: Mapping[str, int], scores: Mapping[str, Column]
-) -> DataFrame:
-    """Describe the `items` that may be shown: item_id, `groups` under caps, and `scores`."""
-    groups = [_groups(items, name, limit) for name, limit in caps.items()]
+def offered_items(items: DataFrame, caps: Iterable[str], scores: Mapping[str, Column]) -> DataFrame:
+    """Describe the `items` that may be shown: item_id, their values under `caps`, and `scores`."""
     return items.select(
         "item_id",
-        F.concat(F.array().cast("array<struct<key: long, limit: int>>"), *groups).alias("groups"),
+        *(cap_values(items, name).alias(f"cap_{number}") for number, name in enumerate(caps)),
         F.array(*scores.values()).cast("array<float>").alias("scores"),
-    )
-
-
-def _groups(items: DataFrame, name: str, limit: int) -> Column:
-    return F.transform(
-        F.coalesce(cap_values(items, name), F.array()),
-        lambda value: F.struct(
-            F.xxhash64(F.lit(name), value).alias("key"), F.lit(limit).alias("limit")
-        ),
     )
 
 
@@ -67,10 +56,15 @@ def collect_items(activity: DataFrame, offered: DataFrame) -> pa.Table:
 
 
 def build_catalogue(
-    table: pa.Table, trend: Trend, score_names: Sequence[str], spread: int, max_scanned: int
+    table: pa.Table,
+    trend: Trend,
+    score_names: Sequence[str],
+    limits: Sequence[int],
+    spread: int,
+    max_scanned: int,
 ) -> Catalogue:
     """Fit the scores and build the index from the result of `collect_items`."""
-    eligible = np.flatnonzero(table["groups"].is_valid())
+    eligible = np.flatnonzero(table["scores"].is_valid())
     if len(eligible) == 0:
         raise InputError("rules: no item may be shown. Check eligible and exclude under [rules].")
     users = table["users"].fill_null(0).to_numpy()
@@ -81,9 +75,10 @@ def build_catalogue(
     interest = Interest.fit(factors, users, trending)
     scores = _matrix(table["scores"], len(score_names)).T.copy()
     rankings = np.array([_ranked(eligible, row) for row in (*scores, trending)], np.int32)
-    caps = _caps(table["groups"].chunk(0))
+    caps = caps_of(table, limits)
     indexed = eligible if has_factors else eligible[:1]
     shelf = Shelf(
+        size=len(table),
         index=build_index(interest.targets(indexed), indexed, max_scanned),
         rankings=rankings,
         reserve=spread_over_caps(rankings[-1], caps, spread),
@@ -96,7 +91,7 @@ def build_catalogue(
         item_scores=dict(zip(score_names, scores, strict=True)),
         shelf=shelf,
         half_life=half_life,
-        spread=spread if len(caps.limits) else 0,
+        spread=spread if len(caps.room) else 0,
     )
 
 
@@ -107,10 +102,3 @@ def _matrix(column: pa.ChunkedArray, width: int | None = None) -> np.ndarray:
 
 def _ranked(items: np.ndarray, scores: np.ndarray) -> np.ndarray:
     return items[np.argsort(-scores[items], kind="stable")]
-
-
-def _caps(groups: pa.ListArray) -> Caps:
-    entries = groups.flatten()
-    _, first, numbers = np.unique(entries.field("key").to_numpy(), True, True)
-    offsets = np.append(0, np.cumsum(lengths(groups)))
-    return Caps(offsets, numbers, entries.field("limit").to_numpy()[first].astype(np.int64))

@@ -9,8 +9,9 @@ from pyspark import Broadcast
 from pyspark.sql import DataFrame
 from pyspark.sql.types import ArrayType, BooleanType, DataType, FloatType, StructField, StructType
 
+from dppspark.dpp.arrays import Ragged
 from dppspark.spark.candidates.catalogue import Catalogue
-from dppspark.spark.candidates.history import Histories, ItemLists, Mark
+from dppspark.spark.candidates.history import Histories, Mark
 from dppspark.spark.candidates.interest import make_queries, score_lists
 from dppspark.spark.candidates.profiles import split_profiles, sum_vectors
 from dppspark.spark.candidates.retrieve import retrieve
@@ -87,7 +88,7 @@ def candidate_batch(batch: pa.RecordBatch, catalogue: Catalogue, recipe: Recipe)
         lists = retrieve(catalogue.shelf, queries, blocked, recipe.per_user, catalogue.spread)
     scores = _scores(lists, queries, catalogue, recipe)
     offsets = pa.array(lists.offsets, pa.int32())
-    columns = {"item_id": catalogue.ids.take(lists.items)} | {
+    columns = {"item_id": catalogue.ids.take(lists.values)} | {
         name: pa.array(scores[name]) for name in recipe.components
     }
     return pa.RecordBatch.from_pydict(
@@ -100,7 +101,7 @@ def candidate_batch(batch: pa.RecordBatch, catalogue: Catalogue, recipe: Recipe)
 
 
 def user_queries(
-    liked: ItemLists, strengths: np.ndarray, ages: np.ndarray, catalogue: Catalogue, recipe: Recipe
+    liked: Ragged, strengths: np.ndarray, ages: np.ndarray, catalogue: Catalogue, recipe: Recipe
 ) -> np.ndarray:
     """Return (users, personal components, d + 1), from what `Histories.liked` returns."""
     vectors = catalogue.interest.vectors
@@ -116,12 +117,12 @@ def user_queries(
 
 
 def _scores(
-    lists: ItemLists, queries: np.ndarray, catalogue: Catalogue, recipe: Recipe
+    lists: Ragged, queries: np.ndarray, catalogue: Catalogue, recipe: Recipe
 ) -> dict[str, np.ndarray]:
     personal = score_lists(catalogue.interest, queries, lists)
     return {
         **dict(zip(recipe.personal, personal, strict=True)),
-        "trending": catalogue.interest.trending[lists.items],
-        "diversity": np.zeros(len(lists.items), np.float32),
-        **{name: scores[lists.items] for name, scores in catalogue.item_scores.items()},
+        "trending": catalogue.interest.trending[lists.values],
+        "diversity": np.zeros(len(lists.values), np.float32),
+        **{name: scores[lists.values] for name, scores in catalogue.item_scores.items()},
     }

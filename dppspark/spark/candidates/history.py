@@ -1,11 +1,12 @@
 """A batch of users' histories as flat arrays."""
 
 from enum import IntEnum
-from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
+
+from dppspark.dpp.arrays import Ragged
+from dppspark.spark.slates.arrays import lengths
 
 DAY = 86_400
 
@@ -18,13 +19,6 @@ class Mark(IntEnum):
     WANTED = 2
 
 
-class ItemLists(NamedTuple):
-    """Each user's items, as positions in the catalogue: `items[offsets[u]:offsets[u + 1]]`."""
-
-    offsets: np.ndarray
-    items: np.ndarray
-
-
 class Histories:
     """The entries of a batch, sorted by user and item so that row order cannot reach a sum.
 
@@ -35,7 +29,7 @@ class Histories:
 
     def __init__(self, column: pa.Array, keys: np.ndarray) -> None:
         entries = column.flatten()
-        users = np.repeat(np.arange(len(column)), pc.list_value_length(column).to_numpy())
+        users = np.repeat(np.arange(len(column)), lengths(column))
         items, found = _positions(entries.field("key").to_numpy(), keys)
         order = found[np.argsort(users[found] * len(keys) + items[found])]
         self._count, self._users, self._items = len(column), users[order], items[order]
@@ -43,13 +37,13 @@ class Histories:
             entries.field(name).to_numpy()[order] for name in ("time", "strength", "mark")
         )
 
-    def marked(self, mark: Mark) -> ItemLists:
+    def marked(self, mark: Mark) -> Ragged:
         """Return each user's distinct items that carry `mark`."""
         chosen = np.flatnonzero(self._mark == mark)
         repeats = (np.diff(self._items[chosen]) == 0) & (np.diff(self._users[chosen]) == 0)
         return self._lists(np.delete(chosen, np.flatnonzero(repeats)))
 
-    def liked(self) -> tuple[ItemLists, np.ndarray, np.ndarray]:
+    def liked(self) -> tuple[Ragged, np.ndarray, np.ndarray]:
         """Return the liked items, their strengths, and the days from each to its user's latest."""
         chosen = np.flatnonzero(self._strength > 0)
         users, time = self._users[chosen], self._time[chosen]
@@ -57,9 +51,9 @@ class Histories:
         np.maximum.at(latest, users, time)
         return self._lists(chosen), self._strength[chosen], (latest[users] - time) / DAY
 
-    def _lists(self, chosen: np.ndarray) -> ItemLists:
+    def _lists(self, chosen: np.ndarray) -> Ragged:
         offsets = np.searchsorted(self._users[chosen], np.arange(self._count + 1))
-        return ItemLists(offsets, self._items[chosen].astype(np.int32))
+        return Ragged(offsets, self._items[chosen].astype(np.int32))
 
 
 def _positions(wanted: np.ndarray, keys: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

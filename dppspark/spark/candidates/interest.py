@@ -15,7 +15,7 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from dppspark.compiled import compiled
-from dppspark.spark.candidates.history import ItemLists
+from dppspark.dpp.arrays import Ragged
 from dppspark.spark.candidates.profiles import dot
 
 PRIOR = 0.5
@@ -69,14 +69,14 @@ def make_queries(model: Interest, profiles: np.ndarray) -> np.ndarray:
 
 
 @compiled
-def score_lists(model: Interest, queries: np.ndarray, lists: ItemLists) -> np.ndarray:
+def score_lists(model: Interest, queries: np.ndarray, lists: Ragged) -> np.ndarray:
     """Return (m, listed items): every query's score for each of its user's items."""
-    scores = np.empty((queries.shape[1], len(lists.items)), np.float32)
+    scores = np.empty((queries.shape[1], len(lists.values)), np.float32)
     for user in range(len(queries)):
         for number in range(queries.shape[1]):
             query = queries[user, number]
             for entry in range(lists.offsets[user], lists.offsets[user + 1]):
-                item = lists.items[entry]
+                item = lists.values[entry]
                 personal = model.momentum[item] * dot(model.vectors[item], query)
                 scores[number, entry] = personal + query[-1] * model.trending[item]
     return scores

@@ -3,24 +3,24 @@
 import numpy as np
 
 from dppspark.compiled import compiled, leaf, step
-from dppspark.spark.candidates.history import ItemLists
+from dppspark.dpp.arrays import Ragged
 
 _ROUNDS = 8
 
 
 @compiled
-def sum_vectors(lists: ItemLists, weights: np.ndarray, vectors: np.ndarray) -> np.ndarray:
+def sum_vectors(lists: Ragged, weights: np.ndarray, vectors: np.ndarray) -> np.ndarray:
     """Return (users, d): each user's sum of `vectors`, with one of `weights` per listed item."""
     sums = np.zeros((len(lists.offsets) - 1, vectors.shape[1]), np.float32)
     for user in range(len(sums)):
         for entry in range(lists.offsets[user], lists.offsets[user + 1]):
-            _add(sums[user], vectors[lists.items[entry]], weights[entry])
+            _add(sums[user], vectors[lists.values[entry]], weights[entry])
     return sums
 
 
 @compiled
 def split_profiles(
-    lists: ItemLists, weights: np.ndarray, vectors: np.ndarray, count: int
+    lists: Ragged, weights: np.ndarray, vectors: np.ndarray, count: int
 ) -> np.ndarray:
     """Return (users, count, d): the sums of each user's `count` clusters of items.
 
@@ -31,7 +31,7 @@ def split_profiles(
     for user in range(len(profiles)):
         start, end = lists.offsets[user], lists.offsets[user + 1]
         if end > start:
-            _split(lists.items[start:end], weights[start:end], vectors, profiles[user])
+            _split(lists.values[start:end], weights[start:end], vectors, profiles[user])
     return profiles
 
 

@@ -5,29 +5,24 @@ from typing import NamedTuple
 import numpy as np
 
 from dppspark.compiled import compiled, leaf
-from dppspark.spark.candidates.history import ItemLists
+from dppspark.dpp.arrays import Ragged
+from dppspark.dpp.caps import Caps, fits, occupy, occupy_all
 from dppspark.spark.candidates.index import Index, search
 
 _RESERVE_DEPTH = 50
-
-
-class Caps(NamedTuple):
-    """Item i is in the groups `groups[offsets[i]:offsets[i + 1]]`, each with one of `limits`."""
-
-    offsets: np.ndarray
-    groups: np.ndarray
-    limits: np.ndarray
 
 
 class Shelf(NamedTuple):
     """The items that may be shown, in the orders that retrieval walks.
 
     Attributes:
+        size: The length of the whole catalogue.
         index: For personal scores.
         rankings: (r, eligible items) by each score that all users share. Trending is last.
         reserve: Trending items spread over the groups of `caps`; empty with no caps.
     """
 
+    size: int
     index: Index
     rankings: np.ndarray
     reserve: np.ndarray
@@ -36,31 +31,29 @@ class Shelf(NamedTuple):
 
 def spread_over_caps(ranking: np.ndarray, caps: Caps, count: int) -> np.ndarray:
     """Return the first items of `ranking` that would fill many slates of `count` within `caps`."""
-    if len(caps.limits) == 0:
+    if len(caps.room) == 0:
         return ranking[:0]
-    loose = caps._replace(limits=caps.limits * _RESERVE_DEPTH)
+    loose = caps._replace(room=caps.room.clip(max=count) * _RESERVE_DEPTH)
     none_blocked = np.zeros(len(caps.offsets) - 1, np.bool_)
-    used = np.zeros(len(caps.limits), np.int64)
-    return _within_caps(ranking, none_blocked, loose, used, count * _RESERVE_DEPTH)
+    return _within_caps(ranking, none_blocked, loose, count * _RESERVE_DEPTH)
 
 
 @compiled
 def retrieve(
-    shelf: Shelf, queries: np.ndarray, excluded: ItemLists, count: int, spread: int
-) -> ItemLists:
+    shelf: Shelf, queries: np.ndarray, excluded: Ragged, count: int, spread: int
+) -> Ragged:
     """Return each user's `count` candidates, none of them `excluded`.
 
     Each query and each ranking brings an equal share of its best items, and trending fills what
     overlap leaves. With caps, up to `spread` more are added that fit in one slate together.
     """
     share = max(1, count // (queries.shape[1] + len(shelf.rankings)))
-    blocked = np.zeros(len(shelf.caps.offsets) - 1, np.bool_)
+    blocked = np.zeros(shelf.size, np.bool_)
     taken = np.zeros_like(blocked)
-    used = np.zeros(len(shelf.caps.limits), np.int64)
     offsets = np.zeros(len(queries) + 1, np.int64)
     items = np.empty(len(queries) * (count + spread), np.int32)
     for user in range(len(queries)):
-        own = excluded.items[excluded.offsets[user] : excluded.offsets[user + 1]]
+        own = excluded.values[excluded.offsets[user] : excluded.offsets[user + 1]]
         _set(blocked, own, True)
         out, size = items[offsets[user] :][: count + spread], 0
         for query in queries[user]:
@@ -70,12 +63,12 @@ def retrieve(
         for ranking in shelf.rankings[:-1]:
             size = _take(ranking, blocked, taken, out[: min(count, size + share)], size)
         size = _take(shelf.rankings[-1], blocked, taken, out[:count], size)
-        varied = _within_caps(shelf.reserve, blocked, shelf.caps, used, spread)
+        varied = _within_caps(shelf.reserve, blocked, shelf.caps, spread)
         size = _take(varied, blocked, taken, out, size)
         _set(blocked, own, False)
         _set(taken, out[:size], False)
         offsets[user + 1] = offsets[user] + size
-    return ItemLists(offsets, items[: offsets[-1]])
+    return Ragged(offsets, items[: offsets[-1]])
 
 
 @leaf
@@ -99,32 +92,15 @@ def _take(
 
 
 @compiled
-def _within_caps(
-    ranking: np.ndarray, blocked: np.ndarray, caps: Caps, used: np.ndarray, count: int
-) -> np.ndarray:
-    """Return the first `count` items of `ranking` that fit `caps` together. `used` is scratch."""
+def _within_caps(ranking: np.ndarray, blocked: np.ndarray, caps: Caps, count: int) -> np.ndarray:
+    """Return the first `count` items of `ranking` that fit `caps` together."""
     chosen, size = np.empty(count, np.int32), 0
     for item in ranking:
         if size == count:
             break
-        if not blocked[item] and _fits(item, caps, used):
-            _count(item, caps, used, 1)
+        if not blocked[item] and fits(caps, item):
+            occupy(caps, item, 1)
             chosen[size] = item
             size += 1
-    for item in chosen[:size]:
-        _count(item, caps, used, -1)
+    occupy_all(caps, chosen[:size], -1)
     return chosen[:size]
-
-
-@leaf
-def _fits(item: int, caps: Caps, used: np.ndarray) -> bool:
-    for entry in range(caps.offsets[item], caps.offsets[item + 1]):
-        if used[caps.groups[entry]] >= caps.limits[caps.groups[entry]]:
-            return False
-    return True
-
-
-@leaf
-def _count(item: int, caps: Caps, used: np.ndarray, change: int) -> None:
-    for entry in range(caps.offsets[item], caps.offsets[item + 1]):
-        used[caps.groups[entry]] += change

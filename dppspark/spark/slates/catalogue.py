@@ -36,7 +36,7 @@ class Catalogue:
         _refuse_conflicts(items, np.flatnonzero(~first))
         has_rule = "eligible" in items.column_names
         eligible = distinct["eligible"].to_numpy() if has_rule else None
-        return cls(ids, features, eligible, _caps_of(distinct, limits))
+        return cls(ids, features, eligible, caps_of(distinct, limits))
 
     def rows_of(self, lists: pa.Array, eligible_only: bool = False) -> Ragged:
         """Turn lists of ids into rows. An id that has no row gets its reason, which is negative."""
@@ -81,7 +81,8 @@ def _sparse_features(column: pa.Array, ids: pa.Array) -> Features:
     return Features.from_csr(sparse.csr_array((entries, columns, offsets), (len(ids), 2**31)))
 
 
-def _caps_of(items: pa.Table, limits: Sequence[int]) -> Caps:
+def caps_of(items: pa.Table, limits: Sequence[int]) -> Caps:
+    """Number the values in the columns `cap_0`, `cap_1` and so on, each with its limit."""
     if not limits:
         return NO_CAPS
     rows, groups, room = [], [], np.empty(0, np.int32)

@@ -2,13 +2,14 @@ import numpy as np
 import pyarrow as pa
 from numpy.testing import assert_allclose
 
-from dppspark.spark.candidates.history import DAY, Histories, ItemLists, Mark
+from dppspark.dpp.arrays import Ragged
+from dppspark.spark.candidates.history import DAY, Histories, Mark
 from dppspark.spark.candidates.interest import PRIOR, Interest, make_queries, score_lists
 from dppspark.spark.candidates.profiles import split_profiles, sum_vectors
 
 
 def one_user(items):
-    return ItemLists(np.array([0, len(items)]), np.array(items, np.int32))
+    return Ragged(np.array([0, len(items)]), np.array(items, np.int32))
 
 
 def test_scores_equal_the_dense_projection_and_the_indexed_product():
@@ -34,7 +35,7 @@ def test_a_shared_history_splits_into_its_tastes_heaviest_first():
 
 
 def test_a_short_history_repeats_its_only_profile():
-    lists = ItemLists(np.array([0, 0, 1]), np.array([1], np.int32))
+    lists = Ragged(np.array([0, 0, 1]), np.array([1], np.int32))
     profiles = split_profiles(lists, np.ones(1, np.float32), np.eye(2, dtype=np.float32), 2)
     assert profiles.tolist() == [[[0, 0], [0, 0]], [[0, 1], [0, 1]]]
 
@@ -47,6 +48,6 @@ def test_histories_are_sorted_and_lose_repeats_and_unknown_items():
     column = pa.array([[entry(20)], [*first, entry(30, mark=Mark.BLOCKED)], []]).slice(1)
     histories = Histories(column, np.array([10, 20, 30]))
     liked, strengths, ages = histories.liked()
-    assert (liked.offsets.tolist(), liked.items.tolist()) == ([0, 2, 2], [0, 2])
+    assert (liked.offsets.tolist(), liked.values.tolist()) == ([0, 2, 2], [0, 2])
     assert (strengths.tolist(), ages.tolist()) == ([2, 1], [3, 0])
-    assert histories.marked(Mark.BLOCKED).items.tolist() == [2]
+    assert histories.marked(Mark.BLOCKED).values.tolist() == [2]
