@@ -15,7 +15,6 @@ from dppspark.app.tables.base import RUN_DATE
 from dppspark.errors import InputError
 from dppspark.mondrian.encoding import MAX_LEVELS
 from dppspark.spark.columns import named, require_columns, type_of
-from dppspark.spark.mondrian.estimators import vacant
 from dppspark.spark.mondrian.params import param_names
 
 _PEEK_ROWS, _NUMERIC_SHARE = 2000, 0.9
@@ -101,10 +100,14 @@ def _input_names(section: Mondrian, frame: DataFrame) -> list[str]:
     )
 
 
-def output_rows(section: Mondrian, frame: DataFrame, name: str, values: Column) -> DataFrame:
-    """Return the columns to keep, and `values` as `name`."""
+def kept_columns(section: Mondrian, frame: DataFrame, added: str) -> list[str]:
+    """Return the columns to copy to an output table that also has the column `added`."""
     kept = frame.columns if section.keep is None else section.keep
     require_columns(frame, kept, "mondrian.keep")
-    for added in (name, RUN_DATE):
-        vacant(frame.select(*map(named, kept)), added)
-    return frame.select(*map(named, kept), values.alias(name))
+    for name in (added, RUN_DATE):
+        if name in map(str.casefold, kept):
+            raise InputError(
+                f"The output table has its own column {name!r}, so the source's cannot be copied. "
+                "List the columns to copy in mondrian.keep."
+            )
+    return kept

@@ -107,7 +107,7 @@ def applying(spark: SparkSession, folder: str) -> Iterator[list[str]]:
     steps = {
         "read only": lambda frame: frame,
         "predict": model.transform,
-        "features as indices": lambda frame: frame.select(features.indices(frame)),
+        "features as indices": features.indices,
         "features as ML vectors": features.transform,
     }
     for title, step in steps.items():

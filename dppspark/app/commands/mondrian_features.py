@@ -8,8 +8,8 @@ from pyspark.sql import SparkSession
 from dppspark.app.config import Config
 from dppspark.app.mondrian import (
     fit_configured,
+    kept_columns,
     or_today,
-    output_rows,
     place_of,
     read_new,
     read_training,
@@ -39,10 +39,11 @@ def run(spark: SparkSession, config: Config, run_date: date | None) -> FeaturesS
     with stages("read"):
         training = read_training(spark, config, run_date)
         frame = read_new(spark, config, run_date) if section.new_data else training
+    kept = kept_columns(section, frame, "indices")
     with stages("find cells"):
         model = fit_configured(MondrianFeatures(scale="minmax"), section, training)
     with stages("featurise and publish"):
-        table.replace_date(output_rows(section, frame, "indices", model.indices(frame)), run_date)
+        table.replace_date(model.indices(frame, kept), run_date)
         count = table.read([run_date]).count()
     summary = FeaturesSummary(
         run_date=run_date,

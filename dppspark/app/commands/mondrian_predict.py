@@ -7,10 +7,11 @@ from pyspark.sql import SparkSession
 
 from dppspark.app.config import Config
 from dppspark.app.models import latest_date, open_models, read_model
-from dppspark.app.mondrian import or_today, output_rows, place_of, read_new
+from dppspark.app.mondrian import kept_columns, or_today, place_of, read_new
 from dppspark.app.progress import Stages
 from dppspark.app.record import save_record
 from dppspark.app.tables import open_table
+from dppspark.spark.columns import named
 
 
 class PredictSummary(BaseModel):
@@ -33,7 +34,8 @@ def run(spark: SparkSession, config: Config, run_date: date | None) -> PredictSu
         model = read_model(models, model_date)
         frame = read_new(spark, config, run_date)
     with stages("predict and publish"):
-        rows = output_rows(config.require("mondrian"), frame, "prediction", model.prediction(frame))
+        kept = kept_columns(config.require("mondrian"), frame, "prediction")
+        rows = frame.select(*map(named, kept), model.prediction(frame).alias("prediction"))
         table.replace_date(rows, run_date)
         count = table.read([run_date]).count()
     summary = PredictSummary(

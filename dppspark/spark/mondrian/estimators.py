@@ -6,18 +6,22 @@ from typing import TYPE_CHECKING, Any, Self
 import pandas as pd
 from pyspark import Broadcast
 from pyspark.ml import Estimator, Model
+from pyspark.ml.linalg import VectorUDT
 from pyspark.ml.util import DefaultParamsReadable, DefaultParamsWritable, MLWritable
 from pyspark.sql import Column, DataFrame
+from pyspark.sql import functions as F
+from pyspark.sql.types import ArrayType, IntegerType, StructField
 
 from dppspark.errors import InputError
 from dppspark.mondrian import model as arrays
 from dppspark.mondrian import storage
 from dppspark.mondrian.fit import warn_unless_converged
+from dppspark.spark.columns import named
 from dppspark.spark.mondrian.fit import fit_feature_map, fit_regression
 from dppspark.spark.mondrian.inputs import Inputs
 from dppspark.spark.mondrian.params import FeatureParams, RegressionParams, SharedParams
 from dppspark.spark.mondrian.persistence import ModelReader, ModelWriter
-from dppspark.spark.mondrian.transform import indices_column, prediction_column, with_vectors
+from dppspark.spark.mondrian.transform import prediction_column, with_features
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -65,18 +69,22 @@ class MondrianFeaturesModel(_Fitted, FeatureParams):
         """The size of the vectors."""
         return self.fitted.cells.n_columns
 
-    def indices(self, frame: DataFrame) -> Column:
-        """Return just the positions of each row's entries, as array<int>."""
-        inputs, sent = self._prepare(frame, self.fitted)
-        return indices_column(frame, inputs, self.fitted.encoding.columns, sent)
+    def indices(self, frame: DataFrame, keep: list[str] | None = None) -> DataFrame:
+        """Return the columns `keep` (by default all) and `indices`, each row's feature columns."""
+        kept = [F.col("*")] if keep is None else list(map(named, keep))
+        added = StructField(_vacant(frame.select(*kept), "indices"), ArrayType(IntegerType()))
+        return with_features(frame, kept, *self._prepare(frame, self.fitted), added)
 
     def read_bytes(self, data: bytes, place: str) -> Self:
         self.fitted, self._broadcasts = storage.features_from_bytes(data, place), {}
         return self
 
     def _transform(self, dataset: DataFrame) -> DataFrame:
-        name = vacant(dataset, self.getOutputCol())
-        return with_vectors(dataset, *self._prepare(dataset, self.fitted), name)
+        name = _vacant(dataset, self.getOutputCol())
+        added = StructField(
+            name, VectorUDT(), metadata={"ml_attr": {"num_attrs": self.numFeatures}}
+        )
+        return with_features(dataset, [F.col("*")], *self._prepare(dataset, self.fitted), added)
 
 
 class MondrianRegressionModel(_Fitted, RegressionParams):
@@ -118,7 +126,7 @@ class MondrianRegressionModel(_Fitted, RegressionParams):
         return self
 
     def _transform(self, dataset: DataFrame) -> DataFrame:
-        name = vacant(dataset, self.getPredictionCol())
+        name = _vacant(dataset, self.getPredictionCol())
         return dataset.withColumn(name, self.prediction(dataset))
 
 
@@ -162,7 +170,7 @@ class MondrianRegressor(Estimator, RegressionParams, DefaultParamsReadable, Defa
         return self._copyValues(MondrianRegressionModel(fitted)._resetUid(self.uid))
 
 
-def vacant(frame: DataFrame, name: str) -> str:
+def _vacant(frame: DataFrame, name: str) -> str:
     """Return `name`, unless adding such a column would replace one of `frame`'s."""
     if name.casefold() in (column.casefold() for column in frame.columns):
         raise InputError(

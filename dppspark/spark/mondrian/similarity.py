@@ -1,7 +1,5 @@
 """The Mondrian kernel as a similarity between items."""
 
-from collections.abc import Iterator
-
 import numpy as np
 import pandas as pd
 from pyspark.sql import Column, DataFrame
@@ -29,13 +27,13 @@ def laplace_features(
     factors = np.divide(1, spreads, out=np.zeros(len(columns)), where=spreads > 0)
     process = Process(least * factors, most * factors, lifetime, n_trees, seed)
 
-    def indices(matrix: np.ndarray) -> Iterator[pd.Series]:
+    def indices(matrix: np.ndarray) -> pd.Series:
         points = np.where(np.isnan(matrix), middle, matrix) * factors
         keys = np.array([leaves.keys[leaves.of_row] for leaves in process.grow(points)]).T
         # Each tree hashes its cells into its own share of the non-negative integers.
         share = (2**31 - 1) // n_trees
         numbers = (keys % np.uint64(share)).astype(np.int64) + share * np.arange(n_trees)
-        yield pd.Series(pd.arrays.ArrowExtensionArray(as_lists(numbers.astype(np.int32))))
+        return pd.Series(pd.arrays.ArrowExtensionArray(as_lists(numbers.astype(np.int32))))
 
     inputs = Inputs(None, Schema(list(columns), [False] * len(columns)))
     return F.struct(

@@ -24,14 +24,14 @@ def matrix_udf(
     frame: DataFrame,
     inputs: Inputs,
     width: int,
-    function: Callable[[np.ndarray], Iterable[pd.Series | pd.DataFrame]],
+    function: Callable[[np.ndarray], pd.Series],
     kind: str,
 ) -> Column:
-    """Return the column of type `kind` that `function` yields, in parts, from blocks of inputs."""
+    """Return the column of type `kind` that `function` makes from each block of inputs."""
 
     def apply(frames: Iterator[pd.DataFrame]) -> Iterator[pd.Series]:
         for table in regroup(_as_arrow(part, inputs) for part in frames):
-            yield from function(inputs.matrix(table, width))
+            yield function(inputs.matrix(table, width))
 
     return F.pandas_udf(apply, kind)(F.struct(*inputs.columns(frame)))  # type: ignore[call-overload]
 
@@ -47,51 +47,39 @@ def _as_arrow(frame: pd.DataFrame, inputs: Inputs) -> pa.RecordBatch:
 
 def prediction_column(frame: DataFrame, inputs: Inputs, width: int, model: Broadcast) -> Column:
     """Return each row's prediction."""
-    return matrix_udf(frame, inputs, width, lambda x: [pd.Series(model.value.predict(x))], "double")
+    return matrix_udf(frame, inputs, width, lambda x: pd.Series(model.value.predict(x)), "double")
 
 
-def indices_column(frame: DataFrame, inputs: Inputs, width: int, features: Broadcast) -> Column:
-    """Return each row's feature columns, one for each tree."""
+def with_features(
+    frame: DataFrame, keep: list[Column], inputs: Inputs, features: Broadcast, added: StructField
+) -> DataFrame:
+    """Return the columns `keep`, and `added`: ML vectors, or just the positions of their entries.
 
-    def indices(matrix: np.ndarray) -> Iterator[pd.Series]:
-        for columns in _column_batches(features.value, matrix):
-            yield pd.Series(pd.arrays.ArrowExtensionArray(as_lists(columns)))
-
-    return matrix_udf(frame, inputs, width, indices, "array<int>")
-
-
-def _column_batches(features: FeatureMap, matrix: np.ndarray) -> Iterator[np.ndarray]:
-    batches = -(-len(matrix) * features.process.n_trees // _BATCH_ENTRIES)
-    return map(features.columns, np.array_split(matrix, min(batches, len(matrix))))
-
-
-def with_vectors(frame: DataFrame, inputs: Inputs, features: Broadcast, name: str) -> DataFrame:
-    """Add the column `name` of sparse ML vectors.
-
-    Only a frame-level function can build ML vectors without a Python object for each row.
+    Only a frame-level function can build these without a Python object for each entry.
     """
-    size = features.value.cells.n_columns
-    vectors = StructField(name, VectorUDT(), metadata={"ml_attr": {"num_attrs": size}})
-    sent = frame.select("*", F.struct(*inputs.columns(frame)))
+    sent = frame.select(*keep, F.struct(*inputs.columns(frame)))
+    schema = StructType([*sent.schema.fields[:-1], added])
     # mapInArrow cannot look up a column whose name has a dot.
-    sent = sent.toDF(*(f"column_{place}" for place in range(len(sent.columns))))
-    schema = StructType([*frame.schema, vectors])
-    return sent.mapInArrow(partial(_add_vectors, inputs, features), schema)
+    sent = sent.toDF(*(f"column_{place}" for place in range(len(schema))))
+    as_vectors = isinstance(added.dataType, VectorUDT)
+    return sent.mapInArrow(partial(_add_features, inputs, features, as_vectors), schema)
 
 
-def _add_vectors(
-    inputs: Inputs, features: Broadcast, batches: Iterable[pa.RecordBatch]
+def _add_features(
+    inputs: Inputs, features: Broadcast, as_vectors: bool, batches: Iterable[pa.RecordBatch]
 ) -> Iterator[pa.RecordBatch]:
-    """Replace the last column, a struct of inputs, with vectors."""
+    """Replace the last column, a struct of inputs, with features."""
     mapping: FeatureMap = features.value
+    step = max(_BATCH_ENTRIES // mapping.process.n_trees, 1)
     for table in regroup(batches):
-        last, done = table.num_columns - 1, 0
+        last = table.num_columns - 1
         matrix = inputs.matrix(table.select([last]).flatten(), mapping.encoding.columns)
-        for columns in _column_batches(mapping, matrix):
-            vectors = _sparse_vectors(columns, mapping.cells.n_columns)
-            part = table.slice(done, len(columns)).set_column(last, table.field(last).name, vectors)
+        for start in range(0, len(matrix), step):
+            columns = mapping.columns(matrix[start : start + step])
+            size = mapping.cells.n_columns
+            added = _sparse_vectors(columns, size) if as_vectors else as_lists(columns)
+            part = table.slice(start, step).set_column(last, table.field(last).name, added)
             yield from part.combine_chunks().to_batches()
-            done += len(columns)
 
 
 def _sparse_vectors(columns: np.ndarray, size: int) -> pa.StructArray:

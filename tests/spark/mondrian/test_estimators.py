@@ -47,7 +47,7 @@ def test_features_are_identical_to_those_on_arrays(spark, frame, partitions, bat
     spark.conf.set("spark.sql.execution.arrow.maxRecordsPerBatch", batch)
     try:
         model = estimator.fit(shuffled.where("id < 400"))
-        both = model.transform(shuffled.withColumn("indices", model.indices(shuffled)))
+        both = model.transform(model.indices(shuffled))
         rows = sorted(both.select("id", "indices", "mondrian_features").collect())
     finally:
         spark.conf.unset("spark.sql.execution.arrow.maxRecordsPerBatch")
