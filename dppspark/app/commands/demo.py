@@ -16,11 +16,11 @@ from dppspark.app.config.load import load_config
 from dppspark.app.demo.site import RUN_DATE, create_site
 from dppspark.app.nightly.night import open_night
 from dppspark.app.nightly.plan import load_plan
-from dppspark.app.nightly.replay import Replay, replay_slates, user_frame
+from dppspark.app.nightly.replay import Replay, replay_slates
 from dppspark.app.nightly.summary import RunSummary
 from dppspark.app.tables import open_table
 
-_READERS_SHOWN = (1, 2, 3)
+_READERS_SHOWN = ("1", "2", "3")
 
 
 class DemoSummary(BaseModel):
@@ -60,7 +60,7 @@ def run(spark: SparkSession, config: Config, run_date: date | None) -> DemoSumma
     table = open_table(spark, config.require("output"), "slates")
     with open_night(table, config, run_date, load_plan(spark, config, run_date)) as night:
         summary = publish_slates(night)
-        examples = replay_slates(night, user_frame(spark, _READERS_SHOWN))
+        examples = replay_slates(night, _READERS_SHOWN)
     judged = evaluate.run(spark, config, run_date)
     return DemoSummary(
         config=config.file,

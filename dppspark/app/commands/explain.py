@@ -6,7 +6,6 @@ from typing import Any
 
 from pydantic import BaseModel
 from pyspark.sql import SparkSession
-from pyspark.sql import functions as F
 from rich.console import Group
 from rich.text import Text
 
@@ -15,7 +14,7 @@ from dppspark.app.config.slates import Freshness, Rules, Slates
 from dppspark.app.nightly.dates import resolve_run_date
 from dppspark.app.nightly.night import open_night
 from dppspark.app.nightly.plan import Blend, Plan, components, load_plan, make_plan
-from dppspark.app.nightly.replay import Replay, replay_slates, user_frame
+from dppspark.app.nightly.replay import Replay, has_id, replay_slates
 from dppspark.app.nightly.summary import describe_blend
 from dppspark.app.record import RunRecord, load_record
 from dppspark.app.secrets import masked
@@ -82,8 +81,10 @@ def run(spark: SparkSession, config: Config, run_date: date | None, user: str) -
     record = load_record(table, run_date)
     config = _as_recorded(config, record) if record else config
     plan = _recorded_plan(spark, config, record) if record else load_plan(spark, config, run_date)
-    with open_night(table, config, run_date, plan, user_frame(spark, [user])) as night:
-        replays = replay_slates(night)
+    with open_night(table, config, run_date, plan) as night:
+        # The models are fitted on everyone, but only this user needs candidates.
+        night.inputs.only_users = night.inputs.users.where(has_id("user_id", [user]))
+        replays = replay_slates(night, [user])
     if not replays:
         raise InputError(
             f"No user {user!r} has events or candidates before {run_date}. Give --user as the "
@@ -95,7 +96,7 @@ def run(spark: SparkSession, config: Config, run_date: date | None, user: str) -
         run_date=run_date,
         blend=plan.blend.model_copy(update=own),
         replay=replays[0],
-        published=_published(table, run_date, reasons.user) if run_date in dates else None,
+        published=_published(table, run_date, user) if run_date in dates else None,
         changes=list(_changes(spark, config, record)) if record else [],
     )
 
@@ -120,7 +121,7 @@ def _recorded_plan(spark: SparkSession, config: Config, record: RunRecord) -> Pl
 
 
 def _published(table: Table, run_date: date, user: str) -> list[str]:
-    rows = table.read([run_date]).where(F.col("user_id").cast("string") == user)
+    rows = table.read([run_date]).where(has_id("user_id", [user]))
     return [str(item) for _, item in sorted(rows.select("rank", "item_id").collect())]
 
 

@@ -4,11 +4,11 @@ from collections.abc import Sequence
 from functools import partial
 
 from pydantic import BaseModel
-from pyspark.sql import DataFrame, SparkSession
+from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 from pyspark.sql import types as T
 from rich import box
-from rich.table import Column, Table
+from rich.table import Table
 from rich.text import Text
 
 from dppspark.app.nightly.night import Night
@@ -51,12 +51,12 @@ class Replay(BaseModel):
 
     def displaced(self) -> Table:
         """List the higher-scored candidates that each item overtook, and what they resemble."""
-        table = _table("#", "Displaced", "Blended", "Because it is like")
+        table = _table("#", "Displaced", "Blended", "Look-alike in the slate")
         for rank, pick in enumerate(self.reasons.slate, 1):
             for rival in pick.displaced:
                 twin = self._title(self.reasons.slate[rival.like_rank - 1].item)
                 like = f"#{rival.like_rank} {twin} (cosine {rival.similarity:.2f})"
-                cause = like if rival.similarity >= _LOOK_ALIKE else "no single item"
+                cause = like if rival.similarity >= _LOOK_ALIKE else "none"
                 cells = [self._title(rival.item), f"{rival.score:+.2f}", cause]
                 table.add_row(str(rank), *map(Text, cells))
             if pick.more_displaced:
@@ -68,13 +68,11 @@ class Replay(BaseModel):
         return "".join(c if c.isprintable() else " " for c in self.titles.get(item, item))
 
 
-def replay_slates(night: Night, users: DataFrame | None = None) -> list[Replay]:
-    """Replay the slates of the night's users, or only of `users`. They all come to the driver."""
+def replay_slates(night: Night, users: Sequence[str]) -> list[Replay]:
+    """Replay the slates of a few `users`. An unknown one is left out."""
     inputs, plan = night.inputs, night.plan
-    candidates, items = inputs.candidates, inputs.items
+    candidates, items = inputs.candidates.where(has_id("user_id", users)), inputs.items
     with night.stages("replay"):
-        if users is not None:
-            candidates = candidates.join(users, "user_id", "semi")
         weights = Weights.read(plan.weights, plan.components, "user_id")
         explain = partial(
             reason_columns,
@@ -93,20 +91,21 @@ def replay_slates(night: Night, users: DataFrame | None = None) -> list[Replay]:
     ]
 
 
-def user_frame(spark: SparkSession, ids: Sequence[int | str]) -> DataFrame:
-    """Return `ids` as a table with the one column user_id."""
-    return spark.range(1, numPartitions=1).select(F.explode(F.lit(list(ids))).alias("user_id"))
+def has_id(column: str, ids: Sequence[str]) -> Column:
+    """Tell whether the id in `column`, whatever its type, is spelt as one of `ids`."""
+    return F.col(column).cast("string").isin(list(ids))
 
 
 def _titles(items: DataFrame, ids: Sequence[str]) -> dict[str, str]:
-    text = F.col("item_id").cast("string")
-    found = items.where(text.isin(list(ids))).select(text, "title").collect()
-    return {item: item for item in ids} | dict(found)
+    found = items.where(has_id("item_id", ids)).select(F.col("item_id").cast("string"), "title")
+    return {item: item for item in ids} | dict(found.collect())
 
 
 def _table(*headers: str) -> Table:
-    columns = [Column(Text(header), overflow="fold") for header in headers]
-    return Table(*columns, box=box.SIMPLE_HEAD, pad_edge=False)
+    table = Table(box=box.SIMPLE_HEAD, pad_edge=False)
+    for header in headers:
+        table.add_column(Text(header), overflow="fold")
+    return table
 
 
 def _number(value: float | None, form: str) -> str:

@@ -98,15 +98,16 @@ class RunSummary(BaseModel):
         )
         if tally.churn is not None:
             yield "churn", f"{tally.churn:.1%} of items are new since {self.churn_since}"
-        yield "time", ", ".join(f"{stage} {took:.1f} s" for stage, took in self.seconds.items())
+        stages = ", ".join(f"{stage} {took:.1f}" for stage, took in self.seconds.items())
+        yield "seconds", f"{sum(self.seconds.values()):.1f} ({stages})"
         yield "record", masked(self.record or "")
 
 
 def describe_blend(blend: Blend) -> str:
     """Spell a blend in one line."""
     weights = ", ".join(f"{name} {weight:.2f}" for name, weight in blend.weights.items() if weight)
-    origin = f"tuned on {blend.tuned_on}" if blend.tuned_on else f"{blend.origin} weights"
-    return f"{blend.kind} of {weights} at diversity {blend.diversity:.2g} ({origin})"
+    origin = f"weights tuned on {blend.tuned_on}" if blend.tuned_on else f"{blend.origin} weights"
+    return f"{blend.kind} at diversity {blend.diversity:.2g}; {origin}: {weights}"
 
 
 def _some(counts: dict[str, int], what: str) -> str:

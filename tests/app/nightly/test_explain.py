@@ -61,5 +61,5 @@ def test_a_replay_that_differs_says_so_and_what_changed(spark, folder, tmp_path)
 
 
 def test_an_unknown_user_is_an_error(spark, folder):
-    with pytest.raises(InputError, match="No user '77'"):
-        explain.run(spark, shop_config(folder, candidates=BOTH), DAY, "77")
+    with pytest.raises(InputError, match="No user 'u77'"):
+        explain.run(spark, shop_config(folder, candidates=BOTH), DAY, "u77")
