@@ -9,7 +9,7 @@ from dppspark.errors import InputError, did_you_mean
 BLENDS = ("mixture", "kernel", "eigen")
 MODES = ("greedy", "sample")
 # Chosen by measurement; see "Slate quality" in docs/benchmarks.md.
-DEFAULT_DIVERSITY = {"greedy": 0.5, "sample": 0.2}
+DEFAULT_DIVERSITY = {"greedy": 0.25, "sample": 0.2}
 MAX_K = 5_000
 
 
