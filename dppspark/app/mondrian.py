@@ -1,6 +1,6 @@
 """What the three Mondrian commands share: their settings, input rows and output tables."""
 
-from datetime import UTC, date, datetime
+from datetime import date
 from typing import Any
 
 import pandas as pd
@@ -18,11 +18,6 @@ from dppspark.spark.columns import named, require_columns, type_of
 from dppspark.spark.mondrian.params import param_names
 
 _PEEK_ROWS, _NUMERIC_SHARE = 2000, 0.9
-
-
-def or_today(run_date: date | None) -> date:
-    """Return the run date, which by default is today in UTC."""
-    return run_date or datetime.now(UTC).date()
 
 
 def needed(config: Config, key: str) -> Any:

@@ -21,13 +21,18 @@ class TooManyCells(InputError):
     """The rows occupy more cells than `max_cells`."""
 
 
+def too_many_cells(limit: int) -> TooManyCells:
+    """Return the error for rows that occupy more than `limit` cells."""
+    return TooManyCells(
+        f"The rows occupy more than max_cells = {limit:,} Mondrian cells. Shorten the lifetime, "
+        "scale the inputs or use fewer trees; or raise max_cells, at about 100 bytes a cell."
+    )
+
+
 def check_cells(cells: int, limit: int) -> None:
     """Refuse more than `limit` cells."""
     if cells > limit:
-        raise TooManyCells(
-            f"The rows occupy more than max_cells = {limit:,} Mondrian cells. Shorten the "
-            "lifetime, scale the inputs or use fewer trees; or raise max_cells (100 bytes a cell)."
-        )
+        raise too_many_cells(limit)
 
 
 def within_limit(trees: Iterable[Leaves], limit: int) -> Iterator[Leaves]:

@@ -18,6 +18,7 @@ from sklearn.base import (
 from sklearn.utils import Tags, check_array, check_consistent_length, check_random_state
 from sklearn.utils.validation import check_is_fitted, column_or_1d, validate_data
 
+from dppspark.errors import InputError
 from dppspark.mondrian.fit import fit_features, fit_model, survey_rows, warn_unless_converged
 from dppspark.mondrian.model import FeatureMap, Model
 from dppspark.mondrian.rows import LocalRows
@@ -53,9 +54,17 @@ class _Estimator(BaseEstimator):
         reset = schema is None
         if isinstance(X, pd.DataFrame) and X.size:
             validate_data(self, X, reset=reset, skip_check_array=True)
-            schema = schema or Schema.of(X)
+            named = hasattr(self, "feature_names_in_")
+            schema = schema or Schema.of(
+                X if named else X.set_axis(Schema.numbered(X.shape[1]).names, axis=1)
+            )
             return schema.matrix(X), schema
-        inputs = validate_data(self, X, reset=reset, dtype=np.float64, ensure_all_finite=False)
+        try:
+            inputs = validate_data(self, X, reset=reset, dtype=np.float64, ensure_all_finite=False)
+        except ValueError as error:
+            if "convert string" not in str(error):
+                raise
+            raise InputError(f"X: {error}. Pass text columns in a pandas DataFrame.") from None
         if schema and any(schema.text):
             return schema.matrix(pd.DataFrame(inputs)), schema
         return inputs, schema or Schema.numbered(inputs.shape[1])
@@ -231,6 +240,6 @@ class MondrianRegressor(RegressorMixin, _Estimator):
         estimator = cls(process.n_trees, random_state=process.seed, method=model.method)
         estimator._adopt(model)
         estimator.n_features_in_ = len(schema.names)
-        if schema != Schema.numbered(len(schema.names)):
+        if schema.names != Schema.numbered(len(schema.names)).names:
             estimator.feature_names_in_ = np.array(schema.names, dtype=object)
         return estimator

@@ -3,13 +3,14 @@
 import operator
 import warnings
 from collections.abc import Iterable
+from dataclasses import replace
 from functools import partial, reduce
 from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.sparse import csr_array
 
-from dppspark.mondrian.cells import Cells, TooManyCells, unite, within_limit
+from dppspark.mondrian.cells import Cells, TooManyCells, too_many_cells, unite, within_limit
 from dppspark.mondrian.design import Design
 from dppspark.mondrian.groups import add_counts, count_groups
 from dppspark.mondrian.model import FeatureMap, Model
@@ -23,6 +24,7 @@ from dppspark.mondrian.table import Schema, check_finite
 
 # With more cells than this, few rows share one, and the diagonal preconditions well enough.
 _MAX_GROUPED_CELLS = 2_000_000
+_QUICK_CELLS, _PROBE_TREES, _PROBE_MARGIN = 500_000, 3, 1.25
 
 
 class Grown(NamedTuple):
@@ -51,22 +53,14 @@ def fit_features(
 ) -> FeatureMap:
     """Find the cells that the rows occupy."""
     plan = _plan(rows, Request(survey, schema, settings))
-    merge = partial(_merge_keys, settings.max_cells)
-    return plan.feature_map(rows.reduce(_grow_keys, (plan, settings.max_cells), merge))
+    if _may_overflow(survey, settings.n_trees, settings.max_cells):
+        _probe(rows, plan, settings.max_cells)
+    return plan.feature_map(_all_keys(rows, plan, settings.max_cells))
 
 
 def fit_model(rows: Rows, survey: Survey, schema: Schema, settings: Settings) -> Model:
     """Choose the scales, lifetime and ridge value on a sample, then fit all the rows."""
-    plan = _plan(rows, Request(survey, schema, settings))
-    while True:
-        try:
-            features, grown = _occupy(rows, plan, settings.max_cells)
-            break
-        except TooManyCells:
-            # The whole table fills more cells than its sample did.
-            if (shorter := plan.shortened()) is None:
-                raise
-            plan = shorter
+    plan, features, grown = _plan_within_limit(rows, survey, schema, settings)
     intercept = survey.label_sum / survey.rows
     designs = grown.map(_design_block, (features.cells, intercept), keep=True)
     del grown
@@ -106,6 +100,45 @@ def unconverged(model: Model) -> str:
 def _plan(rows: Rows, request: Request) -> Plan:
     check_finite(request.survey.extremes, [*request.schema.names, "label"])
     return rows.map(sample_block, request.survey, keep=False).together(make_plan, request)
+
+
+def _plan_within_limit(
+    rows: Rows, survey: Survey, schema: Schema, settings: Settings
+) -> tuple[Plan, FeatureMap, Rows]:
+    """Plan and grow. If the whole table fills too many cells, shorten a chosen lifetime."""
+    limit, chosen = settings.max_cells, settings.lifetime == "auto"
+    risky = _may_overflow(survey, settings.trees_for(survey.rows), limit)
+    if risky and not chosen:
+        unswept = Request(survey, schema, replace(settings, ridge=1.0))
+        _probe(rows, _plan(rows, unswept), limit)
+    plan = _plan(rows, Request(survey, schema, settings))
+    while True:
+        try:
+            if risky and chosen:
+                _probe(rows, plan, limit)
+            return plan, *_occupy(rows, plan, limit)
+        except TooManyCells:
+            if (shorter := plan.shortened()) is None:
+                raise
+            plan = shorter
+
+
+def _may_overflow(survey: Survey, n_trees: int, max_cells: int) -> bool:
+    """Tell whether the limit can be passed, and would take long to reach."""
+    return survey.rows * n_trees > max_cells > _QUICK_CELLS and n_trees > 2 * _PROBE_TREES
+
+
+def _probe(rows: Rows, plan: Plan, max_cells: int) -> None:
+    """Refuse early if the first few trees take well over their share of `max_cells`."""
+    share = int(_PROBE_MARGIN * max_cells * _PROBE_TREES / plan.process.n_trees)
+    try:
+        _all_keys(rows, replace(plan, process=replace(plan.process, n_trees=_PROBE_TREES)), share)
+    except TooManyCells:
+        raise too_many_cells(max_cells) from None
+
+
+def _all_keys(rows: Rows, plan: Plan, max_cells: int) -> np.ndarray:
+    return rows.reduce(_grow_keys, (plan, max_cells), partial(_merge_keys, max_cells))
 
 
 def _occupy(rows: Rows, plan: Plan, max_cells: int) -> tuple[FeatureMap, Rows]:

@@ -2,7 +2,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from dppspark import InputError, MondrianFeatures
+from dppspark import InputError, MondrianFeatures, MondrianRegressor
 from tests.mondrian.oracles import gram, laplace, waves
 
 
@@ -48,6 +48,18 @@ def test_too_many_cells_are_refused_before_all_trees_are_grown():
     points = waves(5000)[0] * 1e6
     with pytest.raises(InputError, match=r"max_cells = 20,000 .* Shorten the lifetime"):
         MondrianFeatures(n_trees=1_000_000, max_cells=20_000).fit(points)
+
+
+@pytest.mark.parametrize("estimator", [MondrianFeatures, MondrianRegressor])
+def test_a_large_limit_is_judged_from_the_first_trees(estimator):
+    # Counting up to this limit would take minutes.
+    with pytest.raises(InputError, match="max_cells = 100,000,000 "):
+        estimator(100_000, 1e6, max_cells=10**8).fit(*waves(3000))
+
+
+def test_text_in_an_array_is_refused_with_advice():
+    with pytest.raises(InputError, match="Pass text columns in a pandas DataFrame"):
+        MondrianFeatures().fit([["red", 1.0]])
 
 
 @pytest.mark.parametrize(

@@ -9,11 +9,11 @@ from dppspark.app.config import Config
 from dppspark.app.mondrian import (
     fit_configured,
     kept_columns,
-    or_today,
     place_of,
     read_new,
     read_training,
 )
+from dppspark.app.nightly.dates import today
 from dppspark.app.progress import Stages
 from dppspark.app.record import save_record
 from dppspark.app.tables import open_table
@@ -34,7 +34,7 @@ class FeaturesSummary(BaseModel):
 
 def run(spark: SparkSession, config: Config, run_date: date | None) -> FeaturesSummary:
     """Number the cells of `mondrian.data`, and replace the run date's features."""
-    run_date, stages, section = or_today(run_date), Stages(), config.require("mondrian")
+    run_date, stages, section = run_date or today(spark), Stages(), config.require("mondrian")
     table = open_table(spark, place_of(config, "features"), "mondrian_features")
     with stages("read"):
         training = read_training(spark, config, run_date)

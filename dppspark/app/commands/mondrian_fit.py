@@ -8,7 +8,8 @@ from pyspark.sql import SparkSession
 
 from dppspark.app.config import Config
 from dppspark.app.models import open_models, save_model
-from dppspark.app.mondrian import fit_configured, needed, or_today, place_of, read_training
+from dppspark.app.mondrian import fit_configured, needed, place_of, read_training
+from dppspark.app.nightly.dates import today
 from dppspark.app.progress import Stages
 from dppspark.app.record import save_record
 from dppspark.app.tables import Table
@@ -37,7 +38,7 @@ class FitSummary(BaseModel):
 
 def run(spark: SparkSession, config: Config, run_date: date | None) -> FitSummary:
     """Fit `mondrian.data`, and replace the run date's model."""
-    run_date, stages, label = or_today(run_date), Stages(), needed(config, "label")
+    run_date, stages, label = run_date or today(spark), Stages(), needed(config, "label")
     table = open_models(spark, place_of(config, "model"))
     with stages("read"):
         frame = read_training(spark, config, run_date)

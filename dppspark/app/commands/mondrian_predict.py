@@ -7,7 +7,8 @@ from pyspark.sql import SparkSession
 
 from dppspark.app.config import Config
 from dppspark.app.models import latest_date, open_models, read_model
-from dppspark.app.mondrian import kept_columns, or_today, place_of, read_new
+from dppspark.app.mondrian import kept_columns, place_of, read_new
+from dppspark.app.nightly.dates import today
 from dppspark.app.progress import Stages
 from dppspark.app.record import save_record
 from dppspark.app.tables import open_table
@@ -26,7 +27,7 @@ class PredictSummary(BaseModel):
 
 def run(spark: SparkSession, config: Config, run_date: date | None) -> PredictSummary:
     """Predict with the latest model up to the run date, and replace that date's predictions."""
-    run_date, stages = or_today(run_date), Stages()
+    run_date, stages = run_date or today(spark), Stages()
     table = open_table(spark, place_of(config, "predictions"), "mondrian_predictions")
     with stages("read"):
         models = open_models(spark, place_of(config, "model"))
