@@ -103,7 +103,7 @@ class Trial:
         assert run.returncode == 0, run.stderr
         assert self._state() == version, "the rerun differs from an undisturbed run"
         seconds = sum(map(float, re.findall(r"done in ([\d.]+) s", run.stderr)[:4]))
-        return {"outcome": "equal to the reference", "state": version, "seconds": seconds}
+        return {"outcome": "equal to the reference", "state": version, "seconds": round(seconds, 1)}
 
     def _killed(self, moment: str) -> dict:
         old, new = self.log[-1]["state"] if self.log else None, self._other_version()

@@ -62,9 +62,7 @@ def _load_table(spark: SparkSession, table: str, name: str, options: dict[str, s
     if form not in ("delta", "iceberg"):
         frame = spark.read.options(**options).table(table)
         return Loaded(frame, "table", _files_of(frame))
-    version = catalog.VERSIONS[form](spark, table)
-    options = _pinned(options, version)
-    return Loaded(spark.read.options(**options).table(table), form, _snapshot_of(options))
+    return _load_snapshot(spark, table, form, options)
 
 
 def _load_lake_path(
@@ -74,19 +72,15 @@ def _load_lake_path(
         raise InputError(f"{name}: a {form} source is one table. Give one path under [{name}].")
     require_connector(spark, form)
     table = catalog.PATH_NAMES[form](spark, Location.of(spark, paths[0]))
-    options = _pinned(options, catalog.VERSIONS[form](spark, table))
-    return Loaded(spark.read.options(**options).table(table), form, _snapshot_of(options))
+    return _load_snapshot(spark, table, form, options)
 
 
-def _pinned(options: dict[str, str], version: int | None) -> dict[str, str]:
-    """Hold one snapshot for the whole run, unless the user chose one."""
-    if version is None or _TIME_TRAVEL & set(options):
-        return options
-    return options | {"versionasof": str(version)}
-
-
-def _snapshot_of(options: dict[str, str]) -> dict[str, Any]:
-    return {"snapshot": next((options[key] for key in options if key in _TIME_TRAVEL), None)}
+def _load_snapshot(spark: SparkSession, table: str, form: str, options: dict[str, str]) -> Loaded:
+    """Hold the current snapshot, unless the user chose another."""
+    if not _TIME_TRAVEL & options.keys():
+        options = options | catalog.at_version(spark, form, catalog.VERSIONS[form](spark, table))
+    snapshot = next((options[key] for key in options if key in _TIME_TRAVEL), None)
+    return Loaded(spark.read.options(**options).table(table), form, {"snapshot": snapshot})
 
 
 def _files_of(frame: DataFrame) -> dict[str, Any]:

@@ -13,7 +13,7 @@ from pyspark.sql import functions as F
 from dppspark.app.config.sources import Source
 from dppspark.app.failures import first_line
 from dppspark.app.sources.formats import load
-from dppspark.app.sources.text import typed_columns
+from dppspark.app.sources.inference import typed_columns
 from dppspark.errors import InputError, did_you_mean
 from dppspark.spark.columns import named
 
@@ -64,7 +64,7 @@ def read_source(
         sql = [source.where or "", *(roles[role] for role in roles.keys() - plain.keys())]
         mentioned = _mentioned(loaded.frame.columns, sql)
         valued = [plain[role] for role in plain.keys() - _TEXT_ROLES if others]
-        frame = frame.withColumns(typed_columns(frame, sorted({*rest, *mentioned, *valued})))
+        frame = frame.withColumns(typed_columns(frame, source, {*rest, *mentioned, *valued}))
     if source.where:
         frame = _filtered(frame, source.where, name)
 

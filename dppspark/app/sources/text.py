@@ -5,7 +5,7 @@ import csv
 import json
 import re
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from py4j.protocol import Py4JJavaError
@@ -14,7 +14,7 @@ from pyspark.sql import Column, DataFrame, SparkSession
 from pyspark.sql import functions as F
 from pyspark.sql import types as T
 
-from dppspark.app.sources.values import is_missing, refuse, try_cast
+from dppspark.app.sources.values import refuse
 from dppspark.app.storage import Location
 from dppspark.errors import InputError
 from dppspark.spark.columns import named
@@ -22,7 +22,6 @@ from dppspark.spark.columns import named
 _HEAD_BYTES = 2**18
 _SEPARATORS = ("::", "\t", ";", "|", ",")
 _BAD_ROW = "_dppspark_bad_row"
-_INTEGER, _REAL, _BOOLEAN, _TEXT = 1, 2, 4, 8  # bits for the kinds of text in a column
 
 
 @dataclass(frozen=True)
@@ -193,33 +192,3 @@ def _is_data_row(files: TextFiles, columns: list[str]) -> Column:
         garbled = refuse(f"{files.name}: the row", row, f" is not UTF-8{files.encoding_advice}")
         verdict = verdict.when(content.contains("\ufffd"), garbled)
     return verdict.otherwise(True)
-
-
-def typed_columns(frame: DataFrame, names: Iterable[str]) -> dict[str, Column]:
-    """Return those text columns that hold only integers, numbers or booleans, converted.
-
-    It takes one pass over all rows, since a sample could mislead. Codes with leading zeros, and
-    integers too long for 64 bits, stay text.
-    """
-    names = list(names)
-    if not names:
-        return {}
-    seen = frame.agg(*(F.bit_or(_kind_of_text(name)) for name in names)).collect()[0]
-    types = {_INTEGER: "long", _REAL: "double", _INTEGER | _REAL: "double", _BOOLEAN: "boolean"}
-    return {
-        name: F.when(~is_missing(name), try_cast(name, types[kinds]))
-        for name, kinds in zip(names, seen, strict=True)
-        if kinds in types
-    }
-
-
-def _kind_of_text(name: str) -> Column:
-    text = named(name)
-    return (
-        F.when(is_missing(name), 0)
-        .when(text.rlike(r"^[-+]?(0|[1-9]\d{0,17})$"), _INTEGER)
-        .when(text.rlike(r"^[-+]?\d+$"), _TEXT)
-        .when(text.rlike(r"(?i)^[-+]?((\d+\.?\d*|\.\d+)(e[-+]?\d+)?|inf(inity)?)$"), _REAL)
-        .when(F.lower(text).isin("true", "false"), _BOOLEAN)
-        .otherwise(_TEXT)
-    )

@@ -3,8 +3,9 @@
 from datetime import date
 
 from pyspark.sql import DataFrame
+from pyspark.sql import functions as F
 
-from dppspark.app.tables.base import RUN_DATE
+from dppspark.app.tables.base import RUN_DATE, date_literal
 from dppspark.app.tables.lake import LakeTable
 
 
@@ -20,19 +21,17 @@ class DeltaTable(LakeTable):
         label = f"dppspark {run_date}"
         if label in self._labels_since(-1 if seen is None else seen):
             raise self._conflict(run_date)
-        writer = (
-            rows.write.format("delta")
-            .mode("overwrite")
-            .options(
-                replaceWhere=f"{RUN_DATE} = DATE '{run_date}'",
-                partitionOverwriteMode="static",
-                userMetadata=label,
-            )
-        )
-        if self.output.path:
-            writer.partitionBy(RUN_DATE).save(str(self.location))
-        else:
-            writer.saveAsTable(self.name)
+        if self.output.table:
+            writer = rows.writeTo(self.name).option("userMetadata", label)
+            writer.overwrite(F.col(RUN_DATE) == date_literal(run_date))
+            return
+        # Only this older interface can create a table in a folder that holds our marker.
+        options = {
+            "replaceWhere": f"{RUN_DATE} = DATE '{run_date}'",
+            "partitionOverwriteMode": "static",
+            "userMetadata": label,
+        }
+        rows.write.save(str(self.location), "delta", "overwrite", RUN_DATE, **options)
 
     def _labels_since(self, seen: int) -> list[str]:
         unseen = (self._version() or 0) - seen if self.exists() else 0

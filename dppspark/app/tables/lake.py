@@ -53,11 +53,8 @@ class LakeTable(Table):
 
     def _read(self, dates: list[date] | None) -> DataFrame:
         # One snapshot, so that rows derived from these do not change when we publish.
-        version = self._version()
-        reader = (
-            self.spark.read if version is None else self.spark.read.option("versionAsOf", version)
-        )
-        rows = reader.table(self.name)
+        options = catalog.at_version(self.spark, self.output.format, self._version())
+        rows = self.spark.read.options(**options).table(self.name)
         return (
             rows if dates is None else rows.where(F.col(RUN_DATE).isin(*map(date_literal, dates)))
         )

@@ -115,6 +115,11 @@ def test_sql_sees_numbers_while_ids_stay_text(spark, tmp_path):
     assert read_source(spark, source, "rows", others=False).collect() == [(17850, "007")]
 
 
+def test_a_rewritten_file_is_typed_afresh(spark, tmp_path):
+    for stars in (4, 4.5):
+        assert rows_of(spark, saved(tmp_path, f"{CLEAN[:20]}1,Up,{stars}")) == [("1", "Up", stars)]
+
+
 @pytest.mark.parametrize(
     "text",
     [

@@ -128,11 +128,15 @@ def test_by_catalog_name(spark, form):
     output = Output(table=f"{prefix}.slates_{uuid.uuid4().hex}", format=form)
     table = open_table(spark, output, "slates")
     table.replace_date(slates(spark, "old"), MONDAY)
-    open_table(spark, output, "slates").replace_date(slates(spark, "new"), MONDAY)
+    table.replace_date(slates(spark, "other"), TUESDAY)
+    publish(spark, output, MONDAY, "new")
+    with pytest.raises(ConflictError):
+        table.replace_date(slates(spark, "late"), MONDAY)
 
-    assert [row.item_id for row in spark.table(output.table).collect()] == ["new"] * 2
-    assert published(table.location.local, form) == {MONDAY: ["new"] * 2}
-    assert table.dates() == [MONDAY]
+    rows = spark.table(output.table).collect()
+    assert sorted(row.item_id for row in rows) == ["new", "new", "other", "other"]
+    assert published(table.location.local, form) == {MONDAY: ["new"] * 2, TUESDAY: ["other"] * 2}
+    assert table.dates() == [MONDAY, TUESDAY]
 
     theirs = f"{output.table}_theirs"
     spark.sql(f"CREATE TABLE {theirs} (user_id bigint, item_id string, run_date date) USING {form}")
