@@ -6,8 +6,7 @@ eigenmixture, given the eigenvectors J, the sum is `trace(inv(G_JJ) H_JJ)`, with
 whole curve is `sum_s Mult(s; weights) f(s)`.
 """
 
-from collections.abc import Callable, Iterator, Sequence
-from functools import cache
+from collections.abc import Callable, Iterator
 
 import numpy as np
 
@@ -36,8 +35,8 @@ class Curve:
         self._blend, self._component, self._summed = blend, component, summed
         self._k, self._clicked = k, np.flatnonzero(clicks.any(axis=1))
         self._clicks = clicks[self._clicked].astype(np.float64)
-        self._alone = cache(lambda index: self._exact(component(index)))
-        self.eigenfeatures = cache(self._eigenfeatures)
+        self._singles: dict[int, Array] = {}
+        self._supports: dict[tuple[int, ...], tuple[Eigenfeatures, Array]] = {}
 
     def __call__(self, points: Array, draws: int, root: Array) -> Array:
         """Return (points, labels) clicks; NaN where the weights allow no set of k items.
@@ -60,11 +59,19 @@ class Curve:
             return np.full(self._clicks.shape[1], np.nan)
         return spectrum.marginals(self._k)[self._clicked] @ self._clicks
 
-    def _eigenfeatures(self, support: Sequence[int]) -> tuple[Eigenfeatures, Array]:
+    def _alone(self, index: int) -> Array:
+        if index not in self._singles:
+            self._singles[index] = self._exact(self._component(index))
+        return self._singles[index]
+
+    def eigenfeatures(self, support: tuple[int, ...]) -> tuple[Eigenfeatures, Array]:
         """Return the eigenfeatures of some components, and `H` for each label, flattened."""
-        features = Eigenfeatures([self._component(index) for index in support])
-        at_clicks = features.vectors[:, self._clicked]
-        return features, np.array([((at_clicks * c) @ at_clicks.T).ravel() for c in self._clicks.T])
+        if support not in self._supports:
+            features = Eigenfeatures([self._component(index) for index in support])
+            at_clicks = features.vectors[:, self._clicked]
+            grams = [((at_clicks * label) @ at_clicks.T).ravel() for label in self._clicks.T]
+            self._supports[support] = features, np.array(grams)
+        return self._supports[support]
 
     def _eigenmixture(
         self, support: tuple[int, ...], weights: Array, draws: int, root: Array

@@ -18,18 +18,30 @@ from dppspark.dpp.kernel import (
     conditioned_span,
     residual,
 )
+from dppspark.dpp.prefetch import prefetch
 from dppspark.dpp.tournament import lower, start, tree_size, winner
 
 
 @leaf
 def _best(kernel: Kernel, span: Span, size: int, caps: Caps, bounds: Array) -> int:
     """Return the allowed item with the highest `gain + log(residual)`; -1 if there is none."""
-    item = winner(bounds)
+    item = winner(bounds, 1)
     while item >= 0 and span.known[item] != size:
         left = residual(kernel, span, item, size) if fits(caps, kernel.rows[item]) else 0.0
         lower(bounds, item, kernel.gains[item] + np.log(left) if left > EXHAUSTED else -np.inf)
-        item = winner(bounds)
+        item = winner(bounds, 1)
     return item
+
+
+@leaf
+def _fetch_favourites(kernel: Kernel, bounds: Array) -> None:
+    """Start loading the features of the last 32 in the tournament, which are the likely picks."""
+    width, round_size = kernel.features.dense.shape[1], min(32, len(bounds) >> 1)
+    for node in range(round_size, 2 * round_size):
+        row = kernel.rows[winner(bounds, node)]
+        prefetch(kernel.features.inverse_norms, row)
+        for column in range(0, min(width, 64) + 1, 16):
+            prefetch(kernel.features.dense, row * width + column)
 
 
 @leaf
@@ -55,6 +67,7 @@ def pick_greedily(kernel: Kernel, noises: Array, caps: Caps, window: int, picked
     span = conditioned_span(kernel, noises, min(window, len(picked)) if window else len(picked))
     bounds, count = np.empty(tree_size(len(kernel.rows)), np.int64), 0
     start(bounds, kernel.gains)
+    _fetch_favourites(kernel, bounds)
     while count < len(picked):
         item = _best(kernel, span, size, caps, bounds)
         if item >= 0:

@@ -94,7 +94,11 @@ def _flatten(
         raise InputError("candidates must be whole numbers: (users, n) rows of features.")
     if values.ndim > 2 or values.dtype.kind not in "fiub":
         raise InputError("scores must be numbers: (users, n) or (users, n, components).")
-    if rows.size and not -1 <= rows.min() <= rows.max() < size:
+    # Read as unsigned, a negative row is huge, so one pass usually checks both ends.
+    unpadded = not rows.size or rows.view(f"u{rows.itemsize}").max() < min(
+        size, np.iinfo(rows.dtype).max
+    )
+    if not (unpadded or -1 <= rows.min() <= rows.max() < size):
         entry = np.flatnonzero((rows < -1) | (rows >= size))[0]
         user = np.searchsorted(lengths.cumsum(), entry, side="right")
         raise InputError(f"candidates: row {user} holds {rows[entry]}, outside 0 to {size - 1}.")

@@ -57,6 +57,6 @@ def lower(tree: Array, item: int, value: float) -> None:
 
 
 @leaf
-def winner(tree: Array) -> int:
-    """Return the item with the highest value; -1 if all are -inf."""
-    return -1 if tree[1] == _OUT else ~tree[1] & (len(tree) >> 1) - 1
+def winner(tree: Array, node: int) -> int:
+    """Return the item with the highest value under a node (1 is the root); -1 if all are -inf."""
+    return -1 if tree[node] == _OUT else ~tree[node] & (len(tree) >> 1) - 1
