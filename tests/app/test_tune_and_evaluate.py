@@ -107,6 +107,8 @@ def test_no_event_from_the_run_date_on_changes_the_weights(spark, site, rewritte
 def test_held_out_events_do_not_change_the_slates_that_they_score(report, rewritten_report):
     """One run retunes in memory and the other reads its table, so that is checked too."""
     assert report.tuned_on == rewritten_report.tuned_on == CUT_OFF
+    assert "have seen these days" in printed(report)
+    assert not rewritten_report.note
     for method in "Your slates", "Top-k":
         ours, other = (run.evaluation.metrics[method] for run in (report, rewritten_report))
         for metric in "ild", "novelty", "gini", "category_coverage":
@@ -178,7 +180,12 @@ def test_impressions_are_tuned_by_segment_on_the_items_shown(spark, site):
         events={"columns": {"clicked": "click"}},
         candidates={"components": ["trending", "diversity"]},
         slates={"k": 2},
-        tuning={"feedback": "impressions", "segments": {"path": str(segments)}, "user_share": 0.5},
+        tuning={
+            "feedback": "impressions",
+            "segments": {"path": str(segments)},
+            "user_share": 0.5,
+            "diversities": [0, 0.5],
+        },
     )
     summary = tune.run(spark, config, RUN_DATE)
     assert summary.chosen.precision == 0.5

@@ -36,6 +36,8 @@ class EvaluateSummary(BaseModel):
     first_day: date
     last_day: date
     tuned_on: date | None
+    slates: str
+    note: str
     evaluation: Evaluation
     printed: list[str]
     report: str
@@ -54,7 +56,8 @@ class EvaluateSummary(BaseModel):
             f"{found.users:,} users, {self.first_day} to {self.last_day}. Report: {self.report}"
         )
         warnings = [Text(f"Warning: {warning}", "yellow") for warning in self.warnings]
-        return Group(Text(self.verdict, "bold"), table, Text(closing), *warnings)
+        judged = Text(f"{self.slates}. {self.note}".strip(), "dim")
+        return Group(Text(self.verdict, "bold"), table, judged, Text(closing), *warnings)
 
 
 def run(spark: SparkSession, config: Config, run_date: date | None) -> EvaluateSummary:
@@ -62,10 +65,12 @@ def run(spark: SparkSession, config: Config, run_date: date | None) -> EvaluateS
     run_date, stages = resolve_run_date(spark, config, run_date), Stages()
     holdout = Holdout.before(run_date, config, config.evaluation)
     tables = dict(_other_slates(spark, config, holdout.first_day))
-    with _unspoiled_weights(spark, config, holdout.first_day, stages) as tuned:
+    with _unspoiled_weights(spark, config, holdout.first_day, stages) as (tuned, note):
         plan = make_plan(config, holdout.first_day, tuned)
         with hold_out(spark, config, holdout, plan, stages) as held:
             findings = gather_findings(held, holdout, tuned, tables)
+    if note:
+        findings.settings["Weights"] = note
     with stages("report"):
         file = Location.of(spark, _report_path(config, run_date))
         file.write_text(render(findings))
@@ -74,6 +79,8 @@ def run(spark: SparkSession, config: Config, run_date: date | None) -> EvaluateS
         first_day=holdout.first_day,
         last_day=holdout.last_day,
         tuned_on=plan.blend.tuned_on,
+        slates=findings.settings["Slates"],
+        note=note,
         evaluation=findings.evaluation,
         printed=[SERVED, TOP_K, *tables],
         report=masked(str(file.local or file)),
@@ -93,19 +100,21 @@ def _other_slates(
 @contextmanager
 def _unspoiled_weights(
     spark: SparkSession, config: Config, day: date, stages: Stages
-) -> Iterator[TunedWeights | None]:
+) -> Iterator[tuple[TunedWeights | None, str]]:
     """Give weights that have seen no event from `day` on, or None if the slates are not tuned.
 
-    If all the published weights are later, tune again as of `day`, without publishing.
+    If all the published weights are later, tune again as of `day`, without publishing, and give
+    a note that says so.
     """
     names = components(config)
     if not config.slates.use_tuned or not (dates := weights_table(spark, config).dates()):
-        yield None
+        yield None, ""
     elif dates[0] <= day:
-        yield latest_weights(spark, config, day, names)
+        yield latest_weights(spark, config, day, names), ""
     else:
+        note = f"The published weights have seen these days, so this judges a tuning as of {day}."
         with tuned_as_of(spark, config, day, stages) as (tuned, _):
-            yield TunedWeights.read(tuned.weights, day, names, config.slates.mode, "tuning")
+            yield TunedWeights.read(tuned.weights, day, names, config.slates.mode, "tuning"), note
 
 
 def _report_path(config: Config, run_date: date) -> str:
