@@ -1,6 +1,6 @@
 """Bringing a DataFrame to the driver as Arrow, without making Python objects of its values."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 import numpy as np
 import pyarrow as pa
@@ -26,7 +26,7 @@ def dense_rows(column: pa.Array, width: int) -> np.ndarray:
     return rows
 
 
-def _serialised(batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+def _serialised(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
     for batch in batches:
         sink = pa.BufferOutputStream()
         with pa.ipc.new_stream(sink, batch.schema) as writer:

@@ -26,7 +26,7 @@ SCORES = {
     "default blend": np.array(Candidates().default_weights),
     **{name: np.eye(len(COMPONENTS))[COMPONENTS.index(name)] for name in ("long_term", "trending")},
 }
-SWEEP = {"greedy": {0.1, 0.2, 0.3, 0.4, 0.5, 0.7}, "sample": {0.1, 0.15, 0.2, 0.3}}
+SWEEP = {"greedy": {0.1, 0.25, 0.3, 0.5, 0.7}, "sample": {0.1, 0.2, 0.3}}
 CHOICES = [
     (mode, diversity)
     for mode, values in SWEEP.items()

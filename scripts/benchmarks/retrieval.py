@@ -49,7 +49,7 @@ def compare(catalogue: Catalogue, queries: np.ndarray) -> list[str]:
     blocked = np.zeros(len(catalogue.keys), bool)
 
     def indexed() -> list[np.ndarray]:
-        return [search(catalogue.shelf.index, query, blocked, BEST) for query in queries]
+        return [search(catalogue.shelf.personal, query, blocked, BEST) for query in queries]
 
     def exact() -> np.ndarray:
         scores = (chunk @ targets.T for chunk in np.array_split(queries, 10))

@@ -13,7 +13,7 @@ from dppspark.app.inputs.features import describe_items
 from dppspark.app.inputs.generation import Limits, load_catalogue
 from dppspark.app.inputs.reading import Sources
 from dppspark.app.inputs.scoring import item_scores, with_pair_scores
-from dppspark.app.inputs.table import as_long, with_fallback
+from dppspark.app.inputs.table import as_long, has_lists, with_fallback
 from dppspark.spark.candidates.generate import Recipe, generate_candidates
 from dppspark.spark.candidates.interactions import user_histories
 
@@ -57,13 +57,9 @@ class Inputs:
     def users(self) -> DataFrame:
         """user_id of everyone in the events, the candidates table or the users table."""
         sources = self.sources
-        frames = (sources.log and sources.log.pairs, sources.table, sources.newcomers)
+        frames = (sources.log.pairs if sources.log else None, sources.table, sources.newcomers)
         ids = [frame.select("user_id") for frame in frames if frame is not None]
-        return (
-            reduce(lambda left, right: left.union(right), ids)
-            .where(F.col("user_id").isNotNull())
-            .distinct()
-        )
+        return reduce(lambda left, right: left.union(right), ids).dropna().distinct()
 
     @property
     def exclude(self) -> DataFrame | None:
@@ -107,6 +103,8 @@ class Inputs:
 
     def _from_table(self, whole: DataFrame) -> DataFrame:
         scores, models = self.sources.settings.scores, self.sources.models
+        if has_lists(whole) and self.sources.log is not None:
+            whole = whole.where(F.size("item_id") > 0)  # such a user falls back on trending
         table = self._chosen(whole)
         if self.only_pairs is not None:
             table = as_long(table, scores).join(self.only_pairs, ["user_id", "item_id"], "semi")
@@ -114,9 +112,7 @@ class Inputs:
             table = with_pair_scores(table, scores, models, self.items)
         if self.sources.log is None or self.only_pairs is not None:
             return table
-        trending = self._generate(
-            ("trending",), {}, without=whole.where(F.col("item_id").isNotNull())
-        )
+        trending = self._generate(("trending",), {}, without=whole)
         return with_fallback(table, trending, self.components)
 
     def _generate(

@@ -34,7 +34,8 @@ class Counts(BaseModel):
 def count_inputs(sources: Sources, users: DataFrame) -> Counts:
     """Count `users`, items and events."""
     log = sources.log
-    states = dict(_states(sources, users).groupBy("state").count().collect())
+    groups = _states(sources, users).groupBy("state").count().collect()
+    states = {row["state"]: row["count"] for row in groups}
     notes = {
         "rows with a null id": sources.items.null_ids if sources.items else 0,
         "with conflicting rows": states.get("conflicting", 0),

@@ -32,8 +32,8 @@ def describe_items(sources: Sources) -> DataFrame:
     if items is None or section.uses_learned:
         items = _with_learned(items, sources)
     with sources.stages("describe items"):
-        items = _with_title(_with_tags(items, section))
-        return _with_features(items, table.size if table else 0, section, sources.settings.als.rank)
+        size, rank = table.size if table else 0, sources.settings.als.rank
+        return _with_title(_with_tags(_with_features(items, size, section, rank), section))
 
 
 def _with_learned(items: DataFrame | None, sources: Sources) -> DataFrame:

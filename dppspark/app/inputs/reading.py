@@ -8,7 +8,7 @@ from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql import functions as F
 
 from dppspark.app.config import Config
-from dppspark.app.config.candidates import Candidates
+from dppspark.app.config.candidates import Candidates, Users
 from dppspark.app.inputs.ids import IdTypes
 from dppspark.app.inputs.items import ItemTable, item_table, read_item_rows
 from dppspark.app.inputs.log import Keep, Log, tally_log
@@ -53,12 +53,10 @@ def read_sources(
 
     settings = config.candidates or Candidates()
     _require_events(config, settings)
-    events = config.events and read_events(spark, config.events, before, keep_dropped=True)
-    rows = config.items and read_item_rows(spark, config.items, before)
+    events = read_events(spark, config.events, before, keep_dropped=True) if config.events else None
+    rows = read_item_rows(spark, config.items, before) if config.items else None
     table = read_candidate_table(spark, settings, before) if settings.is_table else None
-    users = settings.users and read_source(
-        spark, settings.users, "candidates.users", ("user",), others=False, day=before
-    )
+    users = _read_users(spark, settings.users, before) if settings.users else None
     models = load_models(spark, settings, before)
     ids = _id_types(table, events, rows)
 
@@ -73,6 +71,10 @@ def read_sources(
     return Sources(
         config, settings, ids, log, items, table, newcomers, models, keep, cleanup, stages
     )
+
+
+def _read_users(spark: SparkSession, section: Users, before: date) -> DataFrame:
+    return read_source(spark, section, "candidates.users", ("user",), others=False, day=before)
 
 
 def _require_events(config: Config, settings: Candidates) -> None:

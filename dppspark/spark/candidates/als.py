@@ -14,12 +14,12 @@ _BUCKETS = 2**20
 class AlsSettings:
     """The `[candidates.als]` settings."""
 
-    rank: int = 16
-    iterations: int = 5
-    regularization: float = 0.1
-    alpha: float = 10.0
-    max_events: int = 20_000_000
-    blocks: int = 1
+    rank: int
+    iterations: int
+    regularization: float
+    alpha: float
+    max_events: int
+    blocks: int
 
 
 def with_item_factors(

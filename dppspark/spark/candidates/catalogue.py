@@ -79,7 +79,7 @@ def build_catalogue(
     indexed = eligible if has_factors else eligible[:1]
     shelf = Shelf(
         size=len(table),
-        index=build_index(interest.targets(indexed), indexed, max_scanned),
+        personal=build_index(interest.targets(indexed), indexed, max_scanned),
         rankings=rankings,
         reserve=spread_over_caps(rankings[-1], caps, spread),
         caps=caps,

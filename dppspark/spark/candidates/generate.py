@@ -1,6 +1,6 @@
 """Candidates with a score from every component, one row per user."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -68,7 +68,7 @@ def generate_candidates(
     schema = StructType([*fields, StructField("fallback", BooleanType())])
     users = max(1, _BATCH_CANDIDATES // recipe.per_user)
 
-    def generate(batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+    def generate(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
         for batch in batches:
             for start in range(0, len(batch), users):
                 yield candidate_batch(batch.slice(start, users), catalogue.value, recipe)

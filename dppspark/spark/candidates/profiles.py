@@ -48,9 +48,9 @@ def _split(items: np.ndarray, weights: np.ndarray, vectors: np.ndarray, out: np.
         centres = sums
     heaviest = mass.argmax()
     for profile in out:
-        cluster = mass.argmax()
-        _add(profile, centres[cluster if mass[cluster] > 0 else heaviest], np.float32(1))
-        mass[cluster] = 0
+        best = mass.argmax()
+        _add(profile, centres[best if mass[best] > 0 else heaviest], np.float32(1))
+        mass[best] = 0
 
 
 @step

@@ -17,13 +17,13 @@ class Shelf(NamedTuple):
 
     Attributes:
         size: The length of the whole catalogue.
-        index: For personal scores.
+        personal: The index for personal scores.
         rankings: (r, eligible items) by each score that all users share. Trending is last.
         reserve: Trending items spread over the groups of `caps`; empty with no caps.
     """
 
     size: int
-    index: Index
+    personal: Index
     rankings: np.ndarray
     reserve: np.ndarray
     caps: Caps
@@ -58,7 +58,7 @@ def retrieve(
         out, size = items[offsets[user] :][: count + spread], 0
         for query in queries[user]:
             size = _take(
-                search(shelf.index, query, blocked, share), blocked, taken, out[:count], size
+                search(shelf.personal, query, blocked, share), blocked, taken, out[:count], size
             )
         for ranking in shelf.rankings[:-1]:
             size = _take(ranking, blocked, taken, out[: min(count, size + share)], size)

@@ -1,6 +1,6 @@
 """Joining blocks into one vector, so that cosine is the weighted mean of the blocks' cosines."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 import numpy as np
 import pyarrow as pa
@@ -32,7 +32,7 @@ def with_features(
     names = [field.name for field in kept]
     encoders = [block.encode for block in blocks]
 
-    def combine(batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+    def combine(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
         for batch in filter(len, batches):
             given = batch.columns[len(names) :]
             parts = [

@@ -147,6 +147,16 @@ def test_rules_act_before_the_lists_are_cut(spark, tmp_path):
     assert (sizes[0], sizes[1], sizes[3]) == (6, 11, 11)
 
 
+def test_past_the_limits_the_busiest_items_and_a_sample_of_users_are_used(spark, tmp_path):
+    als = {**SETTINGS["als"], "max_events": 1500}
+    settings = {"max_items": 120, "per_user": 150, "als": als, "exclude_seen": False}
+    config = config_for(tmp_path, {"events": library.loans()}, candidates=settings)
+    with read_inputs(spark, config, TODAY) as inputs:
+        rows = by_user(inputs.candidates)
+    assert {len(row.item_id) for row in rows.values()} == {120}
+    assert all(shelves(best(rows[r], "long_term")) == {r % 4} for r in range(READERS))
+
+
 def test_seen_items_can_stay_and_new_items_come_last(spark, tmp_path):
     events = pd.DataFrame({"user_id": [1, 2, 2], "item_id": [5, 5, 6], "time": 1_700_000_000})
     tables = {"events": events, "items": library.books()}

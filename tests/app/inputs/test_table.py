@@ -1,9 +1,11 @@
+import numpy as np
 import pandas as pd
 import pytest
 from chispa import assert_df_equality
 from pydantic import ValidationError
 
 from dppspark import InputError
+from dppspark.app.commands import mondrian_fit
 from dppspark.app.config.candidates import Candidates
 from dppspark.app.inputs import read_inputs
 from tests.app.inputs import library
@@ -16,6 +18,8 @@ EVENTS = pd.DataFrame({"user_id": [*"aabcc"], "item_id": [*"19889"], "time": 1_7
 @pytest.mark.parametrize("lists", [False, True])
 def test_users_missing_from_the_table_fall_back_on_trending(spark, tmp_path, lists):
     table = LONG.groupby("user_id", as_index=False).agg(list) if lists else LONG
+    if lists:
+        table.loc[1] = ["b", [], []]
     tables = {"candidates": table, "events": EVENTS, "items": library.books()}
     settings = {"scores": "ranker", "per_user": 1}
     config = config_for(tmp_path, tables, items={"tags": "shelf"}, candidates=settings)
@@ -27,6 +31,31 @@ def test_users_missing_from_the_table_fall_back_on_trending(spark, tmp_path, lis
         assert (inputs.components, inputs.counts.users) == (("ranker",), 3)
     assert rows[~rows.fallback].iloc[:, :3].to_numpy().tolist() == LONG.to_numpy().tolist()
     assert rows[rows.fallback].set_index("user_id").item_id.to_dict() == {"b": 9, "c": 1}
+
+
+def test_a_model_scores_each_pair_from_a_score_and_an_item_column(spark, tmp_path):
+    rng = np.random.default_rng(0)
+    known = pd.DataFrame({"ranker": rng.uniform(0, 2, 600), "pages": rng.uniform(0, 4, 600)})
+    known.assign(label=known.ranker + known.pages).to_parquet(tmp_path / "known.parquet")
+    model = {"path": str(tmp_path / "model")}
+    config = config_for(
+        tmp_path,
+        {
+            "candidates": LONG.groupby("user_id", as_index=False).agg(list),
+            "items": pd.DataFrame({"item_id": [1, 2, 3], "pages": [3.0, 1.0, 0.5]}),
+        },
+        items={"numeric": "pages"},
+        candidates={"scores": "ranker", "models": {"fitted": model}},
+        mondrian={
+            "label": "label",
+            "data": {"path": str(tmp_path / "known.parquet")},
+            "model": model,
+        },
+    )
+    mondrian_fit.run(spark, config, TODAY)
+    with read_inputs(spark, config, TODAY) as inputs:
+        scores = {row.item_id: row.fitted for row in inputs.candidates.collect()}
+    assert scores == pytest.approx({1: 3.5, 2: 1.25, 3: 2.5}, abs=0.2)
 
 
 def test_a_table_needs_events_or_features(spark, tmp_path):
