@@ -108,6 +108,7 @@ def measure(spark: SparkSession, data: Path, cache: Path, log: Log) -> tuple[Eva
     for name, table in tables.items():
         slates = user_slates(test.candidates, test.measured_items, SETTINGS, NAMES, table)
         ours = ours.adding(name, slate_rows(slates))
+    ours.frame.persist()
     everything = with_pyversity(ours, users, curve.points.weights[curve.top_k])
     return (
         evaluate(everything, test.relevant, test.measured_items, SETTINGS.k),
