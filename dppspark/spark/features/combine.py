@@ -50,7 +50,7 @@ def with_features(
 def _scaled(rows: Rows, weight: float) -> Rows:
     """Give each row the length `sqrt(weight)`. Zeros stay zeros, and a NaN stays to be reported."""
     rows = rows.astype(np.float64)
-    squared = rows.power(2).sum(axis=1) if sparse.issparse(rows) else (rows**2).sum(axis=1)
+    squared = (rows**2).sum(axis=1)
     scales = np.sqrt(weight / np.where(squared == 0, 1, squared))
     if isinstance(rows, np.ndarray):
         return rows * scales[:, None]
