@@ -3,10 +3,10 @@
 from functools import cached_property
 
 import numpy as np
-from scipy.linalg.lapack import dsytrd
 
 from dppspark.compiled import compiled, leaf
 from dppspark.dpp.arrays import Array
+from dppspark.dpp.householder import Tridiagonal, reflect, tridiagonalise
 from dppspark.dpp.subsets import inclusion
 from dppspark.dpp.tridiagonal import eigenvalues, eigenvectors
 
@@ -24,14 +24,9 @@ class Spectrum:
         self._factor = factor if factor.size else np.zeros((len(factor), 1))
         self._dual = self._factor.shape[1] <= len(factor)
         gram = self._gram()
-        # The wrapper wants an off-diagonal, so a single entry is its own tridiagonal form.
-        reflectors, self._diagonal, self._band, self._taus, _ = (
-            dsytrd(gram.T, 1, 8 * len(gram), 1)
-            if len(gram) > 1
-            else (gram, gram[0], np.empty(0), np.empty(0), 0)
-        )
-        self._reflectors = reflectors.T
-        self._all_values, self.values = _scale_and_solve(self._diagonal, self._band)  # descending
+        scale = _normalise(gram)
+        self._form = tridiagonalise(gram)
+        self._all_values, self.values = _values(self._form.diagonal, self._form.band, scale)
         self.rank = len(self.values)
 
     def vectors_at(self, indices: Array) -> Array:
@@ -56,9 +51,7 @@ class Spectrum:
         return self._factor.T @ self._factor if self._dual else self._factor @ self._factor.T
 
     def _singly(self, indices: Array) -> Array | None:
-        found = _gram_vectors(
-            self._reflectors, self._diagonal, self._band, self._taus, self._all_values, indices
-        )
+        found = _gram_vectors(self._form, self._all_values, indices)
         return self._on_items(found) if len(found) == len(indices) else None
 
     def _on_items(self, found: Array) -> Array:
@@ -66,17 +59,24 @@ class Spectrum:
 
 
 @compiled
-def _scale_and_solve(diagonal: Array, band: Array) -> tuple[Array, Array]:
-    """Scale the matrix in place. Return all its eigenvalues, and the unscaled ones above noise."""
+def _normalise(gram: Array) -> float:
+    """Divide a Gram matrix by its largest entry, and return that."""
     top = 1e-300
-    for entry in diagonal:
-        top = max(top, entry)
-    for entries in (diagonal, band):
-        for i in range(len(entries)):
-            entries[i] /= top
+    for i in range(len(gram)):
+        top = max(top, gram[i, i])
+    inverse = 1 / top
+    for i in range(len(gram)):
+        for j in range(len(gram)):
+            gram[i, j] *= inverse
+    return top
+
+
+@compiled
+def _values(diagonal: Array, band: Array, scale: float) -> tuple[Array, Array]:
+    """Return all the eigenvalues, descending, and those above noise at their true scale."""
     scaled, values, rank = eigenvalues(diagonal, band), np.empty(len(diagonal)), 0
     for i in range(len(scaled)):
-        values[i] = scaled[i] * top
+        values[i] = scaled[i] * scale
         rank += scaled[i] > scaled[0] * max(len(scaled), 16) * _EPSILON
     return scaled, values[:rank]
 
@@ -88,34 +88,17 @@ def _apart(values: Array, index: int) -> bool:
     return min(above, below) > _SEPARATED * values[0]
 
 
-@leaf
-def _reflect(reflectors: Array, taus: Array, vectors: Array) -> None:
-    """Take vectors out of the tridiagonal basis, through the reflectors as `dsytrd` stores them."""
-    for i in range(len(reflectors) - 2, -1, -1):
-        reflector = reflectors[i, i + 2 :]
-        for row in range(len(vectors)):
-            tail, along = vectors[row, i + 2 :], vectors[row, i + 1]
-            for j in range(len(tail)):
-                along += reflector[j] * tail[j]
-            along *= taus[i]
-            vectors[row, i + 1] -= along
-            for j in range(len(tail)):
-                tail[j] -= along * reflector[j]
-
-
 @compiled
-def _gram_vectors(
-    reflectors: Array, diagonal: Array, band: Array, taus: Array, values: Array, indices: Array
-) -> Array:
+def _gram_vectors(form: Tridiagonal, values: Array, indices: Array) -> Array:
     """Return the chosen eigenvectors of the Gram matrix; none, if they cannot be found singly."""
     chosen, possible = np.empty(len(indices)), 0 < len(indices) <= _MOST_SINGLY
     for slot in range(len(indices)):
         chosen[slot] = values[indices[slot]]
         possible &= _apart(values, indices[slot])
     if not possible:
-        return np.empty((0, len(diagonal)))
-    vectors = eigenvectors(diagonal, band, chosen)
-    _reflect(reflectors, taus, vectors)
+        return np.empty((0, len(values)))
+    vectors = eigenvectors(form.diagonal, form.band, chosen)
+    reflect(form, vectors)
     return vectors
 
 

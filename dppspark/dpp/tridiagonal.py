@@ -2,7 +2,7 @@
 
 LAPACK's routines for both wait on one division after another, which is most of the cost of a small
 kernel. These keep their divisions off that chain, and are accurate relative to the largest
-eigenvalue, as is the Gram matrix that they come from. Entries must be scaled to at most 1.
+eigenvalue, as is the Gram matrix that they come from. The largest must be about 1 or more.
 """
 
 import numpy as np

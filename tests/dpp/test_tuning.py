@@ -4,8 +4,15 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
-from dppspark import DPP, Eigenmixture, InputError, KernelMixture, Mixture
-from dppspark import expected_precision, tune_weights
+from dppspark import (
+    DPP,
+    Eigenmixture,
+    InputError,
+    KernelMixture,
+    Mixture,
+    expected_precision,
+    tune_weights,
+)
 from dppspark.dpp.objective import expected_outcomes
 from dppspark.dpp.search import spsa
 from dppspark.dpp.settings import BLENDS, MODES, Settings
