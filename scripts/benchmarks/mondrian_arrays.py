@@ -1,6 +1,6 @@
 """Mondrian regression and features beside scikit-learn, on one thread.
 
-    python -m scripts.benchmarks.mondrian_arrays DATA_FOLDER [raw] [cpu] [protein] [features]
+    python scripts/benchmarks/mondrian_arrays.py DATA_FOLDER [raw] [cpu] [protein] [features]
 
 Times are for fitting and predicting, after compilation. The exact kernel and Nystroem are handed
 the lifetime and ridge value that suit the data, and pay nothing for choosing them.
@@ -15,6 +15,8 @@ from time import perf_counter
 from typing import Any
 
 import numpy as np
+from harness import duration, print_table, ratio, side_by_side
+from mondrian_data import Split, cpu_activity, flights, protein
 from scipy.linalg import solve
 from sklearn.base import BaseEstimator
 from sklearn.ensemble import HistGradientBoostingRegressor, RandomTreesEmbedding
@@ -26,8 +28,6 @@ from sklearn.preprocessing import MinMaxScaler
 from threadpoolctl import threadpool_limits
 
 from dppspark import MondrianFeatures, MondrianRegressor
-from scripts.benchmarks.harness import duration, print_table, ratio, side_by_side
-from scripts.benchmarks.mondrian_data import Split, cpu_activity, flights, protein
 
 SEEDS = range(5)
 Line = list[str]

@@ -1,6 +1,6 @@
 """Mondrian regression on `local[2]` with a 2 GB driver, in a warm session.
 
-    python -m scripts.benchmarks.mondrian_spark [flights] [distributed] [gbt] [apply] [scale]
+    python scripts/benchmarks/mondrian_spark.py DATA_FOLDER [flights] [distributed] [gbt] [apply] [scale]
 
 `flights`, `distributed` and `gbt` fit arrival delays from Parquet and predict the test rows.
 `apply` times fitted models on a million generated rows.
@@ -16,6 +16,8 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from harness import duration, print_table, seconds
+from mondrian_data import FLIGHT_INPUTS, flights
 from pyspark.ml import Pipeline
 from pyspark.ml.feature import VectorAssembler
 from pyspark.ml.regression import GBTRegressor
@@ -24,8 +26,6 @@ from pyspark.sql import functions as F
 
 from dppspark.app.session import start_session
 from dppspark.spark import MondrianFeatures, MondrianRegressor
-from scripts.benchmarks.harness import duration, print_table, seconds
-from scripts.benchmarks.mondrian_data import FLIGHT_INPUTS, flights
 
 GENERATED = [f"x{column}" for column in range(5)]
 
@@ -133,4 +133,4 @@ def main(names: list[str]) -> None:
 
 
 if __name__ == "__main__":
-    main(sys.argv[1:] or ["flights", "distributed", "gbt", "apply", "scale"])
+    main(sys.argv[2:] or ["flights", "distributed", "gbt", "apply", "scale"])
