@@ -1,6 +1,6 @@
 """Mondrian regression on `local[2]` with a 2 GB driver, in a warm session.
 
-    python scripts/benchmarks/mondrian_spark.py DATA_FOLDER [flights] [distributed] [gbt] [apply] [scale]
+python scripts/benchmarks/mondrian_spark.py DATA [flights] [distributed] [gbt] [apply] [scale]
 
 `flights`, `distributed` and `gbt` fit arrival delays from Parquet and predict the test rows.
 `apply` times fitted models on a million generated rows.
