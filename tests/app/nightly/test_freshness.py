@@ -19,7 +19,7 @@ def test_items_rest_for_the_cooldown_and_a_middle_date_is_reproduced(spark, tmp_
 
 def test_repulsion_moves_a_slate_away_from_the_kinds_just_shown(spark, tmp_path):
     write_shop(tmp_path)
-    config = shop_config(tmp_path, freshness={"repulsion": 0.99})
+    config = shop_config(tmp_path, freshness={"repulsion": 0.99}, slates={"diversity": 0.5})
     for day in DAYS[:2]:
         slates.run(spark, config, day)
     assert [published(tmp_path, day)[1] for day in DAYS[:2]] == [[0, 4, 8], [12, 16, 20]]
