@@ -22,6 +22,8 @@ from platformdirs import user_cache_path
 P = ParamSpec("P")
 R = TypeVar("R")
 
+_numba: Any = numba  # its stubs leave out the options and settings used here
+
 # Sums may be reordered so that they vectorise; NaN and infinity keep their meaning.
 _OPTIONS: dict[str, Any] = {
     "fastmath": {"reassoc", "contract"},
@@ -32,20 +34,20 @@ _OPTIONS: dict[str, Any] = {
 
 def compiled(function: Callable[P, R]) -> Callable[P, R]:
     """Compile an entry point that Python calls, and keep the machine code on disk."""
-    dispatcher = numba.njit(nogil=True, **_OPTIONS)(function)
-    if not numba.config.DISABLE_JIT and cache_folder() is not None:
+    dispatcher = _numba.njit(nogil=True, **_OPTIONS)(function)
+    if not _numba.config.DISABLE_JIT and cache_folder() is not None:
         dispatcher._cache = _Cache(function)
     return dispatcher
 
 
 def step(function: Callable[P, R]) -> Callable[P, R]:
     """Compile a function that only compiled code calls. It has no Python wrapper to build."""
-    return numba.njit(no_cpython_wrapper=True, **_OPTIONS)(function)
+    return _numba.njit(no_cpython_wrapper=True, **_OPTIONS)(function)
 
 
 def leaf(function: Callable[P, R]) -> Callable[P, R]:
     """Compile a step of a hot loop. It allocates nothing, so it counts no references to arrays."""
-    return numba.njit(no_cpython_wrapper=True, _nrt=False, forceinline=True, **_OPTIONS)(function)
+    return _numba.njit(no_cpython_wrapper=True, _nrt=False, forceinline=True, **_OPTIONS)(function)
 
 
 @cache
@@ -62,8 +64,8 @@ def cache_folder() -> Path | None:
 
 
 def _candidate_folders() -> Iterator[Path]:
-    if numba.config.CACHE_DIR:
-        yield Path(numba.config.CACHE_DIR, "dppspark")
+    if _numba.config.CACHE_DIR:
+        yield Path(_numba.config.CACHE_DIR, "dppspark")
     with suppress(RuntimeError):  # no home folder
         if (home_cache := user_cache_path("dppspark")).is_absolute():
             yield home_cache

@@ -73,7 +73,7 @@ def whole(value: object, name: str, least: int = 0) -> int:
     """Return `value` as an int of at least `least`."""
     if type(value) is not int and (isinstance(value, bool) or not isinstance(value, Integral)):
         raise InputError(f"{name} must be a whole number, not {value!r}.")
-    if (number := int(value)) < least:  # type: ignore[call-overload]
+    if (number := int(value)) < least:
         raise InputError(f"{name} must be at least {least}, not {number}.")
     return number
 

@@ -58,12 +58,13 @@ def pick_all_greedily(
 ) -> None:
     """Write each draw's greedy picks on its kernel mixture over the -1s of `picked`."""
     features, lists, constraints, _ = batch
+    unbounded = int(np.int64(0))  # a literal 0 would compile a second copy
     for draw in range(len(picked)):
         user, weights = draws.owners[draw], draws.weights[draw]
         if sharpness[user] == np.inf or lists.offsets[user] == lists.offsets[user + 1]:
             continue
         pins, (context, noises) = pins_of(constraints, user), context_of(constraints, user)
-        logs = component_logs(lists, user, weights, sharpness[user], np.int64(0), context)
+        logs = component_logs(lists, user, weights, sharpness[user], unbounded, context)
         kernel = user_kernel(features, lists, user, logs, weights, context, noises)
         occupy_all(constraints.caps, pins, 1)
         free = picked[draw, : picked.shape[1] - len(pins)]

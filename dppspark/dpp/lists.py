@@ -102,7 +102,7 @@ def _merge(keys: Array, scores: Array, rows: Array, merged: Array) -> int:
         else:
             rows[count], merged[count] = row, score
             count, previous, best = count + np.uint64(1), row, score
-    return np.int64(count)
+    return np.int64(count)  # type: ignore[return-value]
 
 
 @leaf

@@ -56,7 +56,7 @@ def _outcomes(
     found = np.full((*weights.shape[:2], labels.shape[1] + 1), np.nan)
     is_random = settings.mode == "sample" and bool((sharpness < np.inf).any())
     if is_random and not len(batch.constraints.caps.offsets):
-        for index in np.flatnonzero(np.diff(batch.lists.offsets) > settings.k):
+        for index in np.flatnonzero(np.diff(batch.lists.offsets) > settings.k).tolist():
             user = User(batch, index, settings.k)
             if user.free:
                 found[index] = _by_formula(

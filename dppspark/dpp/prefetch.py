@@ -8,8 +8,7 @@ from numba.core import cgutils
 from numba.extending import intrinsic
 
 
-@intrinsic
-def prefetch(typing_context: Any, array: Any, index: Any) -> Any:
+def _prefetch(typing_context: Any, array: Any, index: Any) -> Any:
     """Start loading the entry at a flat index of a C-ordered array. Any index is safe."""
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> None:
@@ -20,3 +19,6 @@ def prefetch(typing_context: Any, array: Any, index: Any) -> Any:
         builder.call(function, [address, *map(cgutils.int32_t, (0, 3, 1))])  # read, keep, data
 
     return types.void(array, types.intp), emit
+
+
+prefetch: Any = intrinsic(_prefetch)

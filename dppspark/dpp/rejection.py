@@ -121,7 +121,7 @@ def _sample_on_factor(features: Features, coins: Coins, root: Array) -> Array:
     span, caps = new_span(count, k), Caps(np.empty(0, np.int64), rows[:0], rows[:0])
     for item in range(count):
         span.known[item], span.residuals[item] = 0, 1.0
-    key, none = child_key(root[0], 0), np.int64(0)
+    key, none = child_key(root[0], 0), int(np.int64(0))  # a literal 0 would compile a second copy
     found = coins.table[count, k] > 0 and _keep_proposing(
         kernel, span, none, coins, caps, key, picked
     )

@@ -24,7 +24,7 @@ def tree_size(items: int) -> int:
 
 @leaf
 def _node(value: float, item: int, mask: int) -> int:
-    bits = np.float64(value).view(np.int64)
+    bits = int(np.float64(value).view(np.int64))
     return ((bits ^ (bits >> 63 & _MAGNITUDE)) | mask) - item if value > -np.inf else _OUT
 
 

@@ -52,7 +52,7 @@ class User:
         if blend == "kernel":
             return [self.kernel_mixture(weights, sharpness)], np.ones(1)
         active = np.flatnonzero(weights)
-        return [self.component(index, sharpness) for index in active], weights[active]
+        return [self.component(index, sharpness) for index in active.tolist()], weights[active]
 
     def sample(self, blend: str, weights: Array, sharpness: float, keys: Array) -> Array:
         """Draw the free places once for each key. A mixture has drawn its component already."""

@@ -2,7 +2,7 @@
 
 python scripts/benchmarks/paper.py DATA_FOLDER [PICTURE]
 
-A user's clicked and skipped items after a cut-off are split into five folds. Blend weights are tuned
+A user's clicked and skipped items after a cut-off are split into five folds. Weights are tuned
 on four and scored, by expected precision, on the fifth. Profiles come from the user's clicks before
 the cut-off, and item vectors from the clicks of users who are not in the experiment.
 """

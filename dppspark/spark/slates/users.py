@@ -1,6 +1,6 @@
 """Candidates, items and rules, made ready for a function that takes a batch of users at a time."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
 import pyarrow as pa
@@ -47,8 +47,8 @@ class Users:
         """Run `function` on every batch. It returns the schema's columns, NumPy or Arrow."""
         decoder, reader, types = self.decoder, self.reader, to_arrow_schema(schema)
 
-        def run(batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
-            for users, catalogue in reader(batches):
+        def run(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+            for users, catalogue in reader(iter(batches)):
                 columns = function(decoder.decode(users, catalogue))
                 yield pa.RecordBatch.from_arrays(list(columns), schema=types)
 

@@ -37,7 +37,7 @@ class Weights:
         if isinstance(given, Weights):
             return given
         if given is None or not hasattr(given, "sparkSession"):
-            return cls(simplex(given, len(scores)))  # type: ignore[arg-type]
+            return cls(simplex(given, len(scores)))
         return cls._from_table(given, list(scores), user)  # type: ignore[arg-type]
 
     @classmethod
