@@ -33,7 +33,11 @@ class Holdout:
     def before(cls, run_date: date, config: Config, own: Evaluation | None = None) -> "Holdout":
         """Return the days before `run_date`, as `[tuning]` describes them unless `own` does."""
         own, tuning = own or Evaluation(), config.tuning
-        least = (own.min_value, tuning.min_value, config.candidates and config.candidates.min_value)
+        least = (
+            own.min_value,
+            tuning.min_value,
+            config.candidates.min_value if config.candidates else None,
+        )
         feedback = own.feedback or tuning.feedback
         if feedback == "impressions" and not config.require("events").has_skips:
             raise InputError(

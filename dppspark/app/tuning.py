@@ -25,9 +25,9 @@ def tuned_as_of(
     section, holdout = config.tuning, Holdout.before(run_date, config)
     plan, search = make_plan(config, holdout.first_day), search_of(config)
     search.check_size(len(plan.components), plan.settings.mode)
-    segments = section.segments and read_source(
-        spark, section.segments, "tuning.segments", ("user", "segment"), others=False, day=run_date
-    )
+    segments, roles = None, ("user", "segment")
+    if source := section.segments:
+        segments = read_source(spark, source, "tuning.segments", roles, others=False, day=run_date)
     with hold_out(spark, config, holdout, plan, stages) as held, ExitStack() as scope:
         inputs, settings, names = held.night.inputs, plan.settings, plan.components
         candidates, items = inputs.candidates, inputs.items

@@ -1,5 +1,6 @@
 """The table of tuned weights, with one version for each date that `tune` ran."""
 
+import datetime
 from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import date
@@ -33,7 +34,7 @@ class TunedWeights:
 
     @classmethod
     def read(
-        cls, frame: DataFrame, day: date, components: Sequence[str], mode: str, place: str
+        cls, frame: DataFrame, day: datetime.date, components: Sequence[str], mode: str, place: str
     ) -> "TunedWeights":
         """Take the table's global row, or refuse it if it is for other components or mode."""
         shared = frame.where("user_id IS NULL").collect()

@@ -13,7 +13,7 @@ from dataclasses import replace
 from functools import partial
 from itertools import product
 from pathlib import Path
-from tempfile import gettempdir
+from tempfile import TemporaryDirectory
 
 import numpy as np
 import pyarrow as pa
@@ -154,12 +154,14 @@ def personal_rows(log: str, found: Evaluation) -> Iterator[list[str]]:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path, help="the folder that holds the logs")
-    parser.add_argument("--cache", type=Path, default=Path(gettempdir(), "dppspark-windows"))
+    parser.add_argument("--cache", type=Path, help="keep each log's candidates here between runs")
     parser.add_argument("--logs", nargs="+", default=[log.name for log in LOGS])
     arguments = parser.parse_args()
     spark = start_session("tuned", {"spark.master": "local[2]"})
     chosen = [log for log in LOGS if log.name in arguments.logs]
-    found = {log.name: measure(spark, arguments.data, arguments.cache, log) for log in chosen}
+    with TemporaryDirectory() as scratch:
+        cache = arguments.cache or Path(scratch)
+        found = {log.name: measure(spark, arguments.data, cache, log) for log in chosen}
     print_table(
         ["Log", "Method", "Precision@10", "ILD", "Distinct items", *map(str.upper, STRATEGIES)],
         (row for log, (all_of, _) in found.items() for row in quality_rows(log, all_of)),

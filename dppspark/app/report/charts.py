@@ -44,7 +44,7 @@ def draw_charts(findings: Findings) -> dict[str, Markup]:
         "weights": (_weights, 0.8 + 0.5 * len(findings.components)),
     }
     drawn = {}
-    with rc_context(_STYLE):
+    with rc_context(_STYLE):  # type: ignore[arg-type]
         for name, (draw, height) in charts.items():
             figure = Figure(figsize=(9.6, height))
             figure.subplots_adjust(0.08, 0.55 / height, 0.77, 1 - 0.1 / height)

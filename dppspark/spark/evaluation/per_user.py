@@ -3,7 +3,7 @@
 Every function returns arrays of shape (users, methods). NaN means that a slate has no value.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -32,7 +32,7 @@ class Scorer:
     baseline: int
     metrics: tuple[str, ...]
 
-    def __call__(self, batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+    def __call__(self, batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
         sums = np.zeros(self.shape)
         for batch in batches:
             for values in map(self.values, pieces(batch, _USERS_AT_ONCE)):

@@ -79,7 +79,7 @@ class Search:
         if not self.uses_grid(components):
             return
         grid = simplex_grid(components, self.steps(components))
-        count = len(grid) * len(self.diversities_for(mode)) * len(set(self.blends or [None]))
+        count = len(grid) * len(self.diversities_for(mode)) * (len(set(self.blends or ())) or 1)
         if count > MAX_POINTS:
             raise InputError(
                 f"tuning would try {count:,} settings per user, and the limit is {MAX_POINTS:,}. "

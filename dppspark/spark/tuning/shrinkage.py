@@ -5,7 +5,7 @@ rate is (h(p) + s r(p)) / (n + s): the parent counts for s clicks. The shrinkage
 picking points on each half of the feedback and scoring them on the other.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from math import inf, isinf
 
@@ -66,7 +66,7 @@ class Parents:
         return gains
 
     def of_users(
-        self, batches: Iterator[pa.RecordBatch]
+        self, batches: Iterable[pa.RecordBatch]
     ) -> Iterator[tuple[pa.Array, Tally, np.ndarray]]:
         """Yield users' ids, tallies and parents' hit rates, a bounded number at a time."""
         names = pa.array(self.segments, pa.string())
@@ -89,7 +89,7 @@ def user_shrinkage(parents: Parents, tallies: DataFrame) -> float:
     positive even when all users are alike.
     """
 
-    def gain_sums(batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+    def gain_sums(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
         sums = np.zeros((2, len(SHRINKAGES)), dtype=np.int64)
         for _, tally, rates in parents.of_users(batches):
             gains = parents.held_out_gains(tally, rates)
@@ -105,7 +105,7 @@ def user_shrinkage(parents: Parents, tallies: DataFrame) -> float:
 def user_points(parents: Parents, tallies: DataFrame, shrinkage: float) -> DataFrame:
     """Return `user_id` and `point` for the users whose choice is not their parent's."""
 
-    def choose(batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+    def choose(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
         for users, tally, rates in parents.of_users(batches):
             own = parents.choose(parents.shrunk(tally, rates, shrinkage))
             points = pa.array(parents.options[own], pa.int32())

@@ -4,7 +4,7 @@ Scores are whole numbers of a small unit. Their sums are then exact in any order
 partitioning the users can turn a tie between two points into a win.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -98,7 +98,7 @@ def add_up(tallies: DataFrame) -> Totals:
     return Totals(Tally(folds), Tally(segments), names)
 
 
-def _partial_sums(batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+def _partial_sums(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
     sums: dict[tuple[str, object], np.ndarray] = {}
     for batch in filter(len, batches):
         rows = Tally.from_arrow(batch["tally"]).rows
