@@ -92,7 +92,7 @@ def _listed(spark: SparkSession, columns: str, rows: list[tuple]) -> list[DataFr
 def _unpinned(pairs: DataFrame, pins: Sequence[DataFrame]) -> DataFrame:
     """Drop the pinned `pairs`: a pin was asked for, so it outranks a rule that merely follows."""
     for pinned in pins:
-        keys = [key for key in ("user_id", "item_id") if key in pinned.columns]
+        keys: list[str] = [key for key in ("user_id", "item_id") if key in pinned.columns]
         for key in keys:
             pinned = match_ids(pinned, key, type_of(pairs, key), "rules.pins")
         pairs = pairs.join(pinned.select(*keys), keys, "anti")

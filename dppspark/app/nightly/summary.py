@@ -39,7 +39,7 @@ class RunSummary(BaseModel):
     churn_since: date | None
     warnings: list[str]
     seconds: dict[str, float]
-    record: str | None = Field(None, exclude=True)
+    record: str | None = Field(default=None, exclude=True)
 
     @classmethod
     def of(cls, night: Night, tally: Tally, churn_since: date | None) -> Self:
