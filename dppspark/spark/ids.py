@@ -34,10 +34,10 @@ def converted(ids: Column, found: DataType, like: DataType, place: str) -> Colum
             return ids.cast(like)
         raise InputError(f"{place} {types}. Cast one of them.")
     # Whole numbers are the common ground: 17850.0 is "17850", and neither "007" nor 0.5 has a twin.
-    text = (F.when(_within(ids, found), ids) if isinstance(found, FractionalType) else ids).cast(
-        "decimal(38, 10)" if isinstance(found, FractionalType) else "string"
-    )
-    digits = F.regexp_replace(text.cast("string"), r"\.0+$", "") if found != StringType() else text
+    digits = ids.cast("string")
+    if isinstance(found, FractionalType):
+        exact = F.when(_within(ids, found) & (ids % 1 == 0), ids)
+        digits = exact.cast("decimal(38, 0)").cast("string")
     number = F.when(digits.rlike(r"\A(0|-?[1-9][0-9]{0,27})\z"), digits).cast("decimal(28, 0)")
     lossless = number.isNotNull() & _within(number, like)
     problem = refusal(f"{place} {types}, and '", ids, "' cannot be converted. Cast one of them.")

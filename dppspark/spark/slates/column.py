@@ -68,7 +68,11 @@ def slate_udf(
 
         def beside_present(score: Column) -> Column:
             beside = F.filter(score, lambda _, i: F.get(ids, i).isNotNull())
-            return F.when(F.size(present) == F.size(ids), score).otherwise(beside)
+            return (
+                F.when(F.size(present) == F.size(ids), score)
+                .otherwise(beside)
+                .cast("array<double>")
+            )
 
         return function(user_key(key, seed), present, *map(beside_present, values))
 
