@@ -14,6 +14,7 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 from harness import duration, print_table, ratio, seconds, side_by_side
 from pyspark.sql import DataFrame, SparkSession, Window
 from pyspark.sql import functions as F
@@ -156,11 +157,11 @@ def eigen(bench: Bench) -> None:
 
 
 def growth(bench: Bench) -> None:
-    def peak_megabytes(_: object) -> int:
-        status = Path(
-            "/proc/self/status"
-        ).read_text()  # a forked worker's own peak, not its parent's
-        return int(status.partition("VmHWM:")[2].split()[0]) // 1024
+    def peak_megabytes(batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+        """Report on the reused workers that ran `diversify`. An RDD would get others."""
+        status = Path("/proc/self/status").read_text()
+        peak = int(status.partition("VmHWM:")[2].split()[0]) // 1024
+        return (pa.record_batch({"peak": [peak]}) for _ in batches)
 
     shops = {
         "50,000 users": Shop(),
@@ -171,7 +172,8 @@ def growth(bench: Bench) -> None:
     for name, tables in zip(shops, inputs, strict=True):
         work = {name: lambda tables=tables: diversify(*tables, K, "score_0")}
         taken = bench.race(work, repeats=1 if first else 3, warm_ups=0 if first else 2)[name]
-        worker = bench.spark.sparkContext.range(8, numSlices=8).map(peak_megabytes).max()
+        peaks = bench.spark.range(8, numPartitions=8).mapInArrow(peak_megabytes, "peak long")
+        worker = max(row.peak for row in peaks.collect())
         first, driver = first or taken, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss // 1024
         rows.append([name, duration(taken), ratio(taken, first), f"{worker} MB", f"{driver} MB"])
     print_table(
