@@ -142,14 +142,16 @@ def trim_lists(users: DataFrame, components: int, limit: int) -> DataFrame:
         worth = F.transform(
             score, lambda s: F.when(F.abs(s) < float("inf"), -s).otherwise(float("inf"))
         )
-        ranked = F.sort_array(F.arrays_zip(worth.alias("worth"), *names))
-        return F.slice(ranked, 1, most)
+        places = F.sequence(F.lit(0), F.size("item_id") - 1).alias("place")
+        ranked = F.sort_array(F.arrays_zip(worth.alias("worth"), "item_id", places))
+        return F.slice(ranked, 1, most)["place"]
 
     def merged(name: str) -> Column:
-        return F.coalesce(F.col("kept")[name], F.col(name)).alias(name)
+        taken = F.transform("kept", lambda place: F.get(name, place))
+        return F.coalesce(taken, F.col(name)).alias(name)
 
-    entries = F.concat(*[best(score) for score in names[1:]])
-    kept = F.array_distinct(F.transform(entries, lambda entry: entry.dropFields("worth")))
+    # Of places, not of structs, for which `array_distinct` takes quadratic time.
+    kept = F.array_distinct(F.concat(*[best(score) for score in names[1:]]))
     return users.withColumn("kept", F.when(F.size("item_id") > most, kept)).select(
         *[merged(name) if name in names else name for name in users.columns],
         F.when(F.col("kept").isNotNull(), F.size("item_id") - F.size("kept")).alias("trimmed"),

@@ -124,3 +124,12 @@ def test_cold_users_are_marked_and_the_tail_is_filled(candidates, items):
     sources = by_user(diversify(marked, items, 8), column="source")
     assert sources[0] == ["fallback"] * 8
     assert sources[1] == ["model"] * 6 + ["filled"] * 2
+
+
+def test_trimming_keeps_each_components_best(spark, items):
+    rows = [(1, item, float(item), None if item == 9 else -float(item)) for item in range(10)]
+    settings = Settings(k=4, diversity=0, max_candidates=4)
+    (row,) = user_slates(
+        long_frame(spark, rows), items, settings, ["score", "other"], [1, 0]
+    ).collect()
+    assert (row.item_id, row.dropped_trimmed, row.dropped_repeated) == ([9, 8, 7, 6], 2, 0)
