@@ -1,11 +1,14 @@
-"""Bringing a DataFrame to the driver as Arrow, without making Python objects of its values."""
+"""Between DataFrames, Arrow columns and NumPy arrays, without making Python objects of values."""
 
 from collections.abc import Iterable, Iterator
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 from pyspark.sql import DataFrame
 from pyspark.sql.pandas.types import to_arrow_schema
+
+from dppspark.dpp.arrays import Array, plain
 
 
 def collect_arrow(frame: DataFrame) -> pa.Table:
@@ -17,7 +20,30 @@ def collect_arrow(frame: DataFrame) -> pa.Table:
     return pa.concat_tables(tables) if tables else to_arrow_schema(frame.schema).empty_table()
 
 
-def dense_rows(column: pa.Array, width: int) -> np.ndarray:
+def whole_column(column: pa.Array | pa.ChunkedArray) -> pa.Array:
+    """Return a column in one piece."""
+    if not isinstance(column, pa.ChunkedArray):
+        return column
+    return column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()
+
+
+def lengths(lists: pa.Array) -> Array:
+    """Return the length of each list; 0 for a null one."""
+    return pc.list_value_length(lists).fill_null(0).to_numpy()
+
+
+def floats(values: pa.Array, dtype: type) -> Array:
+    """Return numbers as a plain array, with NaN for null."""
+    return plain(values.to_numpy(zero_copy_only=False), dtype)
+
+
+def as_lists(counts: Array, values: pa.Array) -> pa.Array:
+    """Cut `values` into lists of the given lengths."""
+    offsets = np.concatenate([[0], np.cumsum(counts)]).astype(np.int32)
+    return pa.ListArray.from_arrays(offsets, values)
+
+
+def dense_rows(column: pa.Array, width: int) -> Array:
     """Stack lists of one length as float32 rows, with zeros for a null list."""
     present = column.is_valid().to_numpy(zero_copy_only=False)
     rows = np.zeros((len(column), width), np.float32)

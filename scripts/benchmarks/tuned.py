@@ -29,11 +29,11 @@ from dppspark.app.session import start_session
 from dppspark.dpp.settings import Settings
 from dppspark.dpp.user import directions
 from dppspark.spark import evaluate
+from dppspark.spark.arrow import as_lists
 from dppspark.spark.evaluation.baselines import Method, run_methods
 from dppspark.spark.evaluation.lineup import Lineup
 from dppspark.spark.evaluation.results import Evaluation
 from dppspark.spark.slates.api import slate_rows, user_slates
-from dppspark.spark.slates.arrays import as_lists
 from dppspark.spark.slates.batches import UserBatch
 from dppspark.spark.slates.users import Users, prepare_users
 from dppspark.spark.slates.weights import Weights

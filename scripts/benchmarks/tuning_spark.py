@@ -22,7 +22,7 @@ from threadpoolctl import threadpool_limits
 from dppspark import DPP, select, tune_weights
 from dppspark.app.session import start_session
 from dppspark.spark import baselines, evaluate, tune
-from dppspark.spark.slates.arrays import as_lists
+from dppspark.spark.arrow import as_lists
 
 CANDIDATES, ITEMS, DIMENSIONS, K, CLICKS, CORES = 200, 20_000, 64, 10, 10, 2
 NAMES, DIVERSITY = ["first", "second"], 0.5

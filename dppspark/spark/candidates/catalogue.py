@@ -9,13 +9,12 @@ from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 
 from dppspark.errors import InputError
-from dppspark.spark.arrow import collect_arrow, dense_rows
+from dppspark.spark.arrow import collect_arrow, dense_rows, lengths, whole_column
 from dppspark.spark.candidates.index import build_index
 from dppspark.spark.candidates.interactions import item_key
 from dppspark.spark.candidates.interest import Interest
 from dppspark.spark.candidates.retrieve import Shelf, spread_over_caps
 from dppspark.spark.candidates.trending import Trend
-from dppspark.spark.slates.arrays import lengths, whole_column
 from dppspark.spark.slates.catalogue import caps_of
 from dppspark.spark.slates.items import cap_values
 

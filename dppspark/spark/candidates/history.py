@@ -6,7 +6,7 @@ import numpy as np
 import pyarrow as pa
 
 from dppspark.dpp.arrays import Ragged
-from dppspark.spark.slates.arrays import lengths
+from dppspark.spark.arrow import lengths
 
 DAY = 86_400
 

@@ -14,8 +14,8 @@ from dppspark.dpp.arrays import Array
 from dppspark.dpp.mmr import mmr_slates
 from dppspark.dpp.settings import BLENDS, Settings, one_of
 from dppspark.dpp.slates import choose_slates
+from dppspark.spark.arrow import as_lists
 from dppspark.spark.evaluation.lineup import Lineup
-from dppspark.spark.slates.arrays import as_lists
 from dppspark.spark.slates.batches import UserBatch
 from dppspark.spark.slates.rules import Columns, Rules
 from dppspark.spark.slates.users import Users, prepare_users

@@ -12,7 +12,7 @@ import pyarrow.compute as pc
 from scipy import sparse
 
 from dppspark.errors import InputError
-from dppspark.spark.slates.arrays import lengths
+from dppspark.spark.arrow import lengths
 from dppspark.spark.slates.catalogue import features_of
 from dppspark.spark.sums import pieces
 

@@ -13,12 +13,11 @@ from pyspark.sql import functions as F
 from pyspark.sql.types import ArrayType
 from scipy import sparse
 
-from dppspark.spark.arrow import dense_rows
+from dppspark.spark.arrow import dense_rows, floats, lengths
 from dppspark.spark.candidates.interactions import item_key
 from dppspark.spark.columns import type_of
 from dppspark.spark.features.numbers import Ranks, number_list
 from dppspark.spark.features.tokens import Vocabulary, count_tokens, rarity, token_keys
-from dppspark.spark.slates.arrays import floats, lengths
 from dppspark.spark.slates.items import feature_column, item_table
 from dppspark.spark.slates.rules import Columns, Rules
 

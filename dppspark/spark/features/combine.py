@@ -8,9 +8,9 @@ from pyspark.sql import DataFrame
 from pyspark.sql.types import ArrayType, FloatType, IntegerType, StructField, StructType
 from scipy import sparse
 
+from dppspark.spark.arrow import as_lists
 from dppspark.spark.columns import named
 from dppspark.spark.features.blocks import Block, Rows, suit_dense
-from dppspark.spark.slates.arrays import as_lists
 
 _DENSE = ArrayType(FloatType())
 _SPARSE = StructType(

@@ -13,9 +13,8 @@ from pyspark.sql import functions as F
 from pyspark.sql.types import ArrayType
 from scipy import sparse
 
-from dppspark.spark.arrow import collect_arrow
+from dppspark.spark.arrow import collect_arrow, lengths
 from dppspark.spark.columns import named, type_of
-from dppspark.spark.slates.arrays import lengths
 
 # Chinese and Japanese put no spaces between words, so each ideograph counts as one.
 _WORD = r"\p{IsHan}|[\p{L}\p{M}\p{N}&&[^\p{IsHan}]]+"

@@ -11,7 +11,7 @@ from dppspark.dpp.batch import Batch
 from dppspark.dpp.constraints import Constraints, noise_for, settle_pins
 from dppspark.dpp.lists import DROP_REASONS, clean, standardise
 from dppspark.dpp.trimming import trim
-from dppspark.spark.slates.arrays import as_lists, lengths
+from dppspark.spark.arrow import as_lists, lengths
 from dppspark.spark.slates.catalogue import Catalogue
 from dppspark.spark.slates.grouping import score_names
 from dppspark.spark.slates.rules import NO_POSITION

@@ -13,7 +13,7 @@ from dppspark.dpp.caps import NO_CAPS, Caps
 from dppspark.dpp.kernel import Features
 from dppspark.dpp.lists import INELIGIBLE, NULL_ITEM, UNKNOWN_ITEM
 from dppspark.errors import InputError
-from dppspark.spark.slates.arrays import floats, lengths, whole_column
+from dppspark.spark.arrow import floats, lengths, whole_column
 
 
 @dataclass(frozen=True)

@@ -12,9 +12,8 @@ from dppspark.dpp.arrays import simplex
 from dppspark.dpp.settings import Settings
 from dppspark.dpp.slates import choose_slates
 from dppspark.errors import InputError
-from dppspark.spark.arrow import collect_arrow
+from dppspark.spark.arrow import as_lists, collect_arrow, lengths
 from dppspark.spark.columns import named, require_columns, type_of
-from dppspark.spark.slates.arrays import as_lists, lengths
 from dppspark.spark.slates.batches import Decoder
 from dppspark.spark.slates.catalogue import Catalogue
 from dppspark.spark.slates.delivery import broadcast_limit, share

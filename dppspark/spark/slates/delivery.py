@@ -8,8 +8,7 @@ import pyarrow as pa
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
-from dppspark.spark.arrow import collect_arrow
-from dppspark.spark.slates.arrays import lengths, whole_column
+from dppspark.spark.arrow import collect_arrow, lengths, whole_column
 from dppspark.spark.slates.catalogue import Catalogue
 from dppspark.spark.slates.items import ItemTable
 

@@ -9,7 +9,7 @@ from dppspark.dpp.layout import FALLBACK, PINNED, SOURCES
 from dppspark.dpp.propensities import propensities
 from dppspark.dpp.settings import Settings
 from dppspark.dpp.slates import choose_slates
-from dppspark.spark.slates.arrays import as_lists, lengths
+from dppspark.spark.arrow import as_lists, lengths
 from dppspark.spark.slates.batches import DROPS, UserBatch
 from dppspark.spark.slates.weights import Weights
 

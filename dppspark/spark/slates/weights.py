@@ -11,9 +11,9 @@ from pyspark.sql import functions as F
 from dppspark.dpp.arrays import Array, simplex
 from dppspark.dpp.settings import Settings
 from dppspark.errors import InputError
+from dppspark.spark.arrow import floats, lengths
 from dppspark.spark.columns import named, require_columns
 from dppspark.spark.ids import match_ids
-from dppspark.spark.slates.arrays import floats, lengths
 
 
 @dataclass(frozen=True)

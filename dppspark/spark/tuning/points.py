@@ -13,7 +13,7 @@ from dppspark.dpp.arrays import Array, Ragged
 from dppspark.dpp.objective import expected_outcomes
 from dppspark.dpp.search import finalists, simplex_grid, spsa
 from dppspark.dpp.settings import DEFAULT_DIVERSITY, Settings
-from dppspark.spark.slates.arrays import lengths
+from dppspark.spark.arrow import lengths
 from dppspark.spark.slates.batches import UserBatch
 from dppspark.spark.slates.catalogue import Catalogue
 from dppspark.spark.slates.delivery import Reader
