@@ -1,10 +1,22 @@
 import json
+from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
 
 from dppspark import InputError, MondrianRegressor
 from tests.mondrian.oracles import raw_table, waves
+
+# Written by dppspark 0.1.0. Never regenerate them: users hold models like these.
+RELEASED = Path(__file__).parent / "released"
+
+
+@pytest.mark.parametrize("scale", ["learned", "minmax"])
+def test_a_model_from_the_first_release_predicts_what_it_did_then(scale):
+    rows = pd.read_csv(RELEASED / "predictions.csv", parse_dates=["day"])
+    model = MondrianRegressor.load(RELEASED / f"{scale}.npz")
+    np.testing.assert_allclose(model.predict(rows[model.feature_names_in_]), rows[scale], 1e-12)
 
 
 @pytest.mark.parametrize("scale", ["learned", "standard"])
