@@ -1,42 +1,70 @@
-"""Rows in packets of 16 neighbours, which meet a cut together in one vector comparison.
+"""Rows in packets of 64 neighbours, which meet a cut together in one vector comparison.
 
 A set of rows is a list of entries, each a packet's first position and a mask of its rows that are
 in the set. Neighbours take the same side of most cuts, so the lists stay short.
 """
 
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
-from llvmlite import ir
-from numba import extending, types
 
 from dppspark.compiled import compiled, leaf
+from dppspark.mondrian.lanes import LANES, count_bits, exceeding, fill
 
-LANES = 16
-_SHIFT, _FULL, _ONE = np.uint64(LANES), np.uint64(2**LANES - 1), np.uint64(1)
+# An entry is two words of a flat array. Unsigned places spare Numba's check for negative ones.
+ENTRY, _MASK = np.uint64(2), np.uint64(1)
+_FULL = np.uint64(2**LANES - 1)
 _CODE_BITS = 32
-
-# Its first parameter is for Numba, not for callers, which mypy cannot tell.
-intrinsic: Any = extending.intrinsic
+_TOP_LEVEL = 2.0**15 - 1
 
 
-def pack(points: np.ndarray, box: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Order `points` along a Z-order curve through `box`.
+class Packets(NamedTuple):
+    """Points in an order that keeps neighbours together, padded to whole packets.
 
-    Returns:
-        The row at each position, and the coordinates (dimensions, positions), padded to packets.
+    Attributes:
+        positions: (rows,) The position of each row.
+        axes: (dimensions, positions) The coordinates.
+        levels: (dimensions, positions) The same in 16 bits, which settle nearly all comparisons.
+        rulers: (dimensions, 2) The coordinate of level 0, and the levels in a unit of length.
     """
-    axes = np.ascontiguousarray(points.T, dtype=np.float64)
-    order = np.sort(_curve_codes(axes, box)).astype(np.uint32)
-    padded = np.pad(order, (0, -len(order) % LANES))
-    return order, axes.take(padded, axis=1, out=_aligned(len(axes), len(padded)), mode="clip")
+
+    positions: np.ndarray
+    axes: np.ndarray
+    levels: np.ndarray
+    rulers: np.ndarray
+
+
+def pack(points: np.ndarray, box: np.ndarray) -> Packets:
+    """Order `points` along a Z-order curve through `box`."""
+    columns = np.ascontiguousarray(points.T, dtype=np.float64)
+    order = np.sort(_curve_codes(columns, box)).astype(np.uint32)
+    positions = np.empty_like(order)
+    positions[order] = np.arange(len(order))
+    axes = columns.take(np.pad(order, (0, -len(order) % LANES)), axis=1)
+    rulers = np.column_stack([box[0], _TOP_LEVEL / np.maximum(box[1] - box[0], 1e-300)])
+    levels = _aligned(*axes.shape)
+    _measure(axes, rulers, levels)
+    return Packets(positions, axes, levels, rulers)
 
 
 def _aligned(*shape: int) -> np.ndarray:
-    """Return an empty array that starts a cache line, so that no packet spans one too many."""
+    """Return empty levels that start a cache line, so that no packet spans one too many."""
     size = int(np.prod(shape))
-    memory = np.empty(size + 8)
-    return memory[-memory.ctypes.data % 64 // 8 :][:size].reshape(shape)
+    memory = np.empty(size + 32, np.int16)
+    return memory[-memory.ctypes.data % 64 // 2 :][:size].reshape(shape)
+
+
+@compiled
+def _measure(axes: np.ndarray, rulers: np.ndarray, levels: np.ndarray) -> None:
+    for axis in range(len(axes)):
+        for position in range(axes.shape[1]):
+            levels[axis, position] = _level(axes[axis, position], rulers, axis)
+
+
+@leaf
+def _level(coordinate: float, rulers: np.ndarray, axis: int) -> np.int16:
+    """Round a coordinate. A higher level always means a greater coordinate."""
+    return np.int16(min(max((coordinate - rulers[axis, 0]) * rulers[axis, 1], 0.0), _TOP_LEVEL))
 
 
 @compiled
@@ -62,86 +90,59 @@ def _curve_codes(axes: np.ndarray, box: np.ndarray) -> np.ndarray:
 
 
 @leaf
-def list_all(rows: int, entries: np.ndarray) -> int:
-    """Write the set of all `rows` to `entries`, and return its length."""
+def list_all(rows: int, entries: np.ndarray) -> np.uint64:
+    """Write the set of all `rows` to `entries`, and return where it ends."""
+    end = np.uint64(0)
     for first in range(0, rows, LANES):
-        mask = _FULL >> np.uint64(max(first + LANES - rows, 0))
-        entries[first // LANES] = np.uint64(first) << _SHIFT | mask
-    return -(-rows // LANES)
+        entries[end], entries[end + _MASK] = first, _FULL >> np.uint64(max(first + LANES - rows, 0))
+        end += ENTRY
+    return end
 
 
 @leaf
 def mark_above(
-    axes: np.ndarray, axis: int, cut: float, entries: np.ndarray, length: int, marks: np.ndarray
+    packets: Packets, axis: int, cut: float, entries: np.ndarray, end: np.uint64, marks: np.ndarray
 ) -> int:
     """Write to `marks` a mask of each entry's rows that are above `cut`, and count those rows."""
-    rows = 0
-    for position in range(length):
-        entry = entries[position]
-        marks[position] = mask = entry & _exceeding(axes, axis, entry >> _SHIFT, cut)
-        rows += _count_bits(mask)
+    levels, level = packets.levels[axis], _level(cut, packets.rulers, axis)
+    place, rows = np.uint64(0), 0
+    while place < end:
+        first, members = entries[place], entries[place + _MASK]
+        mask = members & exceeding(levels, first, level)
+        if mask != members & exceeding(levels, first, level - 1):  # a row shares the cut's level
+            mask = members & exceeding(packets.axes[axis], first, cut)
+        marks[place + _MASK] = mask
+        rows += count_bits(mask)
+        place += ENTRY
     return rows
 
 
 @leaf
 def move(
-    entries: np.ndarray, length: int, marks: np.ndarray, unmarked: bool
-) -> tuple[np.int64, np.int64]:
+    entries: np.ndarray, end: np.uint64, marks: np.ndarray, unmarked: bool
+) -> tuple[np.uint64, np.uint64]:
     """Move the marked rows, or else the `unmarked`, to a list that takes the place of `marks`.
 
     Each entry is written to both lists and kept only if it has rows, so nothing branches on the
-    data. Returns the lengths of the list that stays and of the new one.
+    data. Returns the ends of the list that stays and of the new one.
     """
     flip = _FULL if unmarked else np.uint64(0)
-    stayed = moved = np.uint64(0)
-    for position in range(length):
-        entry = entries[position]
-        mask = entry & (marks[position] ^ flip)
-        entries[stayed] = entry ^ mask
-        marks[moved] = entry & ~_FULL | mask
-        stayed += np.uint64(entry & _FULL != mask)
-        moved += np.uint64(mask != 0)
-    return np.int64(stayed), np.int64(moved)
+    place = stayed = moved = np.uint64(0)
+    while place < end:
+        first, members = entries[place], entries[place + _MASK]
+        mask = members & (marks[place + _MASK] ^ flip)
+        entries[stayed], entries[stayed + _MASK] = first, members ^ mask
+        marks[moved], marks[moved + _MASK] = first, mask
+        stayed += ENTRY * np.uint64(mask != members)
+        moved += ENTRY * np.uint64(mask != 0)
+        place += ENTRY
+    return stayed, moved
 
 
 @leaf
-def label(
-    entries: np.ndarray, length: int, order: np.ndarray, number: int, out: np.ndarray
-) -> None:
-    """Set `out` to `number` for each row of the set `entries`."""
-    for position in range(length):
-        entry = entries[position]
-        first, mask = entry >> _SHIFT, entry & _FULL
-        while mask:
-            lowest = _count_bits((mask - _ONE) & ~mask)
-            out[order[first + np.uint64(lowest)]] = number
-            mask &= mask - _ONE
-
-
-# Numba vectorises no loop that packs comparisons into bits, so these two are portable LLVM code.
-@intrinsic
-def _exceeding(_: Any, axes: Any, axis: Any, first: Any, cut: Any) -> Any:
-    """Return a mask of where `axes[axis, first : first + LANES] > cut`."""
-
-    def generate(context: Any, builder: ir.IRBuilder, signature: Any, values: Any) -> Any:
-        array = context.make_array(signature.args[0])(context, builder, values[0])
-        start = builder.add(
-            builder.mul(values[1], builder.extract_value(array.shape, 1)), values[2]
-        )
-        vector = ir.VectorType(ir.DoubleType(), LANES)
-        address = builder.bitcast(builder.gep(array.data, [start]), vector.as_pointer())
-        cuts = ir.Constant(vector, ir.Undefined)
-        for lane in range(LANES):
-            cuts = builder.insert_element(cuts, values[3], ir.IntType(32)(lane))
-        flags = builder.fcmp_ordered(">", builder.load(address, align=8), cuts)
-        return builder.zext(builder.bitcast(flags, ir.IntType(LANES)), ir.IntType(64))
-
-    return types.uint64(types.float64[:, ::1], types.int64, types.uint64, types.float64), generate
-
-
-@intrinsic
-def _count_bits(_: Any, mask: Any) -> Any:
-    def generate(context: Any, builder: ir.IRBuilder, signature: Any, values: Any) -> Any:
-        return builder.ctpop(values[0])
-
-    return types.int64(types.uint64), generate
+def label(entries: np.ndarray, end: np.uint64, number: int, out: np.ndarray) -> None:
+    """Set `out` to `number` at each position of the set `entries`."""
+    place = np.uint64(0)
+    while place < end:
+        fill(out, entries[place], entries[place + _MASK], number)
+        place += ENTRY

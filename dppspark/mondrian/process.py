@@ -14,7 +14,8 @@ import numpy as np
 
 from dppspark.compiled import compiled, leaf, step
 from dppspark.hashing import child_key, scramble, unit_interval
-from dppspark.mondrian.packets import LANES, label, list_all, mark_above, move, pack
+from dppspark.mondrian.lanes import LANES
+from dppspark.mondrian.packets import ENTRY, Packets, label, list_all, mark_above, move, pack
 
 MAX_TREES = 2**20
 TREE_SHIFT = np.uint64(44)
@@ -38,6 +39,24 @@ class Leaves(NamedTuple):
     parted: np.ndarray
 
 
+class _Stack(NamedTuple):
+    """The nodes that wait to be grown.
+
+    Attributes:
+        lists: Each node's set of rows, as `packets` writes them.
+        sizes: (nodes, 2) Where that list ends, and its number of rows.
+        boxes: (nodes, 2, dimensions) The lower and upper corners.
+        births: When each node was cut from its parent.
+        paths: The key of each node's draws.
+    """
+
+    lists: np.ndarray
+    sizes: np.ndarray
+    boxes: np.ndarray
+    births: np.ndarray
+    paths: np.ndarray
+
+
 @dataclass(frozen=True)
 class Process:
     """`n_trees` independent Mondrian partitions of all space, anchored on a box."""
@@ -56,38 +75,43 @@ class Process:
     def grow(self, points: np.ndarray) -> Iterator[Leaves]:
         """Yield, tree by tree, the cells that hold `points` (rows, dimensions)."""
         box = np.array([self.lower, self.upper], dtype=np.float64)
-        order, axes = pack(points, box)
-        outside = np.flatnonzero(np.any((points < box[0]) | (points > box[1]), axis=1).take(order))
+        packets = pack(points, box)
+        outside = np.flatnonzero(np.any((points < box[0]) | (points > box[1]), axis=1))
         seed, lifetime = np.uint64(self.seed % 2**64), float(self.lifetime)
         for tree in range(self.n_trees):
-            yield Leaves(*_grow_tree(order, axes, outside, box, lifetime, seed, tree))
+            yield Leaves(*_grow_tree(*packets, outside, box, lifetime, seed, tree))
 
 
 @compiled
 def _grow_tree(
-    order: np.ndarray,
+    positions: np.ndarray,
     axes: np.ndarray,
+    levels: np.ndarray,
+    rulers: np.ndarray,
     outside: np.ndarray,
     box: np.ndarray,
     lifetime: float,
     seed: np.uint64,
     tree: int,
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Return the fields of `Leaves` for packed points, of which some positions are `outside`.
+    """Return the fields of `Leaves` from those of `Packets`, of whose rows some are `outside`.
 
     With c the nearest point in the box, |x - x'| = |c - c'| + |(x - c) - (x' - c')|. So a point's
     cell is that of c, split further by independent cuts of what overflows the box.
     """
-    root = child_key(seed, tree)
-    of_row = np.empty(len(order), np.uint32)
-    keys = np.empty(len(order) + len(outside), np.uint64)
+    root, packets = child_key(seed, tree), Packets(positions, axes, levels, rulers)
+    of_position, of_row = np.empty(axes.shape[1], np.uint32), np.empty(len(positions), np.uint32)
+    keys = np.empty(len(positions) + len(outside), np.uint64)
     parted = np.empty(len(keys))
-    leaves = _cut_box(order, axes, box, lifetime, root, of_row, keys, parted)
-    for position in outside:
-        mark = _cut_overflow(axes, position, box, lifetime, child_key(root, _OUTSIDE))
+    stack = _empty_stack(len(axes), len(of_position))
+    leaves = _cut_box(packets, stack, box, lifetime, root, of_position, keys, parted)
+    for row in range(len(positions)):
+        of_row[row] = of_position[positions[row]]
+    for row in outside:
+        mark = _cut_overflow(axes, positions[row], box, lifetime, child_key(root, _OUTSIDE))
         if mark != 0:
-            keys[leaves], parted[leaves] = scramble(keys[of_row[order[position]]] ^ mark), 0.0
-            of_row[order[position]] = leaves
+            keys[leaves], parted[leaves] = scramble(keys[of_row[row]] ^ mark), 0.0
+            of_row[row] = leaves
             leaves += 1
     for cell in range(leaves):
         keys[cell] = np.uint64(tree) << TREE_SHIFT | keys[cell] >> (np.uint64(64) - TREE_SHIFT)
@@ -95,33 +119,41 @@ def _grow_tree(
 
 
 @step
+def _empty_stack(dimensions: int, positions: int) -> _Stack:
+    return _Stack(
+        np.empty((_MAX_WAITING, positions // LANES * np.int64(ENTRY)), np.uint64),
+        np.empty((_MAX_WAITING, 2), np.int64),
+        np.empty((_MAX_WAITING, 2, dimensions)),
+        np.empty(_MAX_WAITING),
+        np.empty(_MAX_WAITING, np.uint64),
+    )
+
+
+@leaf
 def _cut_box(
-    order: np.ndarray,
-    axes: np.ndarray,
+    packets: Packets,
+    stack: _Stack,
     box: np.ndarray,
     lifetime: float,
     root: np.uint64,
-    of_row: np.ndarray,
+    of_position: np.ndarray,
     keys: np.ndarray,
     parted: np.ndarray,
 ) -> int:
-    """Fill `of_row`, `keys` and `parted`, and return the number of leaves.
+    """Fill `of_position`, `keys` and `parted`, and return the number of leaves.
 
-    Each node draws its cut once for all its rows. Nodes wait on a stack, each with its box, its
-    birth time, its key, and its set of rows: their `entries`, and how many entries and rows.
+    Each node draws its cut once for all its rows.
     """
-    entries = np.empty((_MAX_WAITING, axes.shape[1] // LANES), np.uint64)
-    boxes = np.empty((_MAX_WAITING, 2, len(axes)))
-    births, paths = np.empty(_MAX_WAITING), np.empty(_MAX_WAITING, np.uint64)
-    sets = np.empty((_MAX_WAITING, 2), np.int64)
-    for axis in range(len(axes)):
+    lists, sizes, boxes, births, paths = stack
+    for axis in range(box.shape[1]):
         boxes[0, 0, axis], boxes[0, 1, axis] = box[0, axis], box[1, axis]
-    sets[0, 0], sets[0, 1] = list_all(len(order), entries[0]), len(order)
+    rows = len(packets.positions)
+    sizes[0, 0], sizes[0, 1] = list_all(rows, lists[0]), rows
     births[0], paths[0] = 0.0, root
 
-    top, leaves = 0 if len(order) else -1, 0
+    top, leaves = 0 if rows else -1, 0
     while top >= 0:
-        length, rows, time, key = sets[top, 0], sets[top, 1], births[top], paths[top]
+        end, rows, time, key = np.uint64(sizes[top, 0]), sizes[top, 1], births[top], paths[top]
         parted[leaves] = time
         while True:
             size = _size(boxes, top)
@@ -133,18 +165,18 @@ def _cut_box(
                 # The side is too short for floating point to cut.
                 boxes[top, 1, axis] = boxes[top, 0, axis]
                 continue
-            above = mark_above(axes, axis, cut, entries[top], length, entries[top + 1])
+            above = mark_above(packets, axis, cut, lists[top], end, lists[top + 1])
             go_above = above == rows or 0 < 2 * above < rows
             if 0 < above < rows:
-                sets[top, 0], length = move(entries[top], length, entries[top + 1], not go_above)
-                sets[top, 1], rows = max(above, rows - above), min(above, rows - above)
+                sizes[top, 0], end = move(lists[top], end, lists[top + 1], not go_above)
+                sizes[top, 1], rows = max(above, rows - above), min(above, rows - above)
                 births[top], paths[top] = time, child_key(key, _ABOVE - go_above)
                 _copy_box(boxes, top)
                 boxes[top, int(go_above), axis] = cut
                 top += 1
             boxes[top, 1 - go_above, axis] = cut
             key = child_key(key, _BELOW + go_above)
-        label(entries[top], length, order, leaves, of_row)
+        label(lists[top], end, leaves, of_position)
         keys[leaves] = key
         leaves += 1
         top -= 1

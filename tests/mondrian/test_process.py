@@ -85,3 +85,13 @@ def test_growth_ends_when_cuts_are_finer_than_floating_point():
     points = np.array([[1e9, 0.0], [1e9 + 1, 5.0], [1e9 + 1, 5.0], [1e90, -1e90]])
     process = Process(points[0], points[1], 1e300, 3, 0)
     assert [len(set(tree)) for tree in cells(process, points)] == [3, 3, 3]
+
+
+@pytest.mark.parametrize("width", [1, 1e-4, 1e-7])
+def test_on_a_line_cells_are_intervals_of_the_right_number_however_close_the_rows(width):
+    # The narrow lines lie within a few, or one, of the 16-bit levels that rows are compared by.
+    line = 0.3 + width * np.linspace(0, 0.5, 1000)[:, None]
+    keys = cells(Process(np.zeros(1), np.ones(1), 20 / width, 300, 0), line)
+    cuts = np.count_nonzero(np.diff(keys), axis=1)
+    np.testing.assert_array_equal(cuts + 1, [len(set(tree)) for tree in keys])
+    assert cuts.mean() == pytest.approx(10, abs=0.6)

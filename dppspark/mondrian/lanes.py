@@ -1,0 +1,65 @@
+"""Vector instructions on a packet of 64 values, with a bit of a mask for each.
+
+Numba vectorises no loop that packs comparisons into bits, so these are portable LLVM code. Nothing
+checks bounds: an array must hold whole packets.
+"""
+
+from typing import Any
+
+from llvmlite import ir
+from numba import extending, types
+
+LANES = 64
+
+# Its first parameter is for Numba, not for callers, which mypy cannot tell.
+intrinsic: Any = extending.intrinsic
+
+
+@intrinsic
+def exceeding(_: Any, values: Any, first: Any, bound: Any) -> Any:
+    """Return a mask of where `values[first : first + LANES] > bound`, for signed numbers."""
+
+    def generate(context: Any, builder: ir.IRBuilder, signature: Any, arguments: Any) -> Any:
+        packet = builder.load(_address(context, builder, values, *arguments[:2]), align=1)
+        compare = builder.fcmp_ordered if values.dtype in types.real_domain else builder.icmp_signed
+        flags = compare(">", packet, _repeated(builder, arguments[2]))
+        return builder.bitcast(flags, ir.IntType(LANES))
+
+    return types.uint64(values, types.uint64, values.dtype), generate
+
+
+@intrinsic
+def fill(_: Any, values: Any, first: Any, mask: Any, value: Any) -> Any:
+    """Set `values[first : first + LANES]` to `value` where `mask` has a bit."""
+
+    def generate(context: Any, builder: ir.IRBuilder, signature: Any, arguments: Any) -> None:
+        address = _address(context, builder, values, *arguments[:2])
+        flags = builder.bitcast(arguments[2], ir.VectorType(ir.IntType(1), LANES))
+        old, new = builder.load(address, align=1), _repeated(builder, arguments[3])
+        builder.store(builder.select(flags, new, old), address, align=1)
+
+    return types.void(values, types.uint64, types.uint64, values.dtype), generate
+
+
+@intrinsic
+def count_bits(_: Any, mask: Any) -> Any:
+    """Return the number of bits that are set."""
+
+    def generate(context: Any, builder: ir.IRBuilder, signature: Any, arguments: Any) -> Any:
+        return builder.ctpop(arguments[0])
+
+    return types.int64(types.uint64), generate
+
+
+def _address(context: Any, builder: ir.IRBuilder, kind: Any, array: Any, first: Any) -> Any:
+    data = context.make_array(kind)(context, builder, array).data
+    vector = ir.VectorType(context.get_data_type(kind.dtype), LANES)
+    return builder.bitcast(builder.gep(data, [first]), vector.as_pointer())
+
+
+def _repeated(builder: ir.IRBuilder, value: Any) -> Any:
+    empty = ir.Constant(ir.VectorType(value.type, LANES), ir.Undefined)
+    lanes = ir.Constant(ir.VectorType(ir.IntType(32), LANES), None)
+    return builder.shuffle_vector(
+        builder.insert_element(empty, value, ir.IntType(32)(0)), empty, lanes
+    )
