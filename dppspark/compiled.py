@@ -50,6 +50,14 @@ def leaf(function: Callable[P, R]) -> Callable[P, R]:
     return _numba.njit(no_cpython_wrapper=True, _nrt=False, forceinline=True, **_OPTIONS)(function)
 
 
+def view(function: Callable[P, R]) -> Callable[P, R]:
+    """Compile a step that returns views of its arguments, which a leaf cannot safely do.
+
+    It becomes part of its caller, and so counts references only if the caller does.
+    """
+    return _numba.njit(no_cpython_wrapper=True, inline="always", **_OPTIONS)(function)
+
+
 @cache
 def cache_folder() -> Path | None:
     """Return the first candidate folder that is writable and this user's own."""

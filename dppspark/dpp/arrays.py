@@ -41,6 +41,13 @@ class Ragged(NamedTuple):
         return Ragged(np.concatenate([[0], np.cumsum(keep)])[self.offsets], self.values[keep])
 
 
+def take_ragged(offsets: Array, rows: Array) -> tuple[Array, Array]:
+    """Return the offsets of some rows put end to end, and where their entries are now."""
+    lengths = offsets[rows + 1] - offsets[rows]
+    taken = np.concatenate([[0], np.cumsum(lengths)])
+    return taken, np.arange(taken[-1]) + np.repeat(offsets[rows] - taken[:-1], lengths)
+
+
 def plain(values: ArrayLike, dtype: type) -> Array:
     """Return a writable, C-ordered array, since Numba compiles again for any other layout."""
     array: Array = np.ascontiguousarray(values, dtype)

@@ -4,15 +4,16 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dppspark.compiled import compiled
+from dppspark.compiled import compiled, leaf
 from dppspark.dpp.arrays import Array, plain
 from dppspark.dpp.caps import occupy_all
-from dppspark.dpp.constraints import Constraints, context_of, pins_of
+from dppspark.dpp.constraints import Constraints, pins_of
 from dppspark.dpp.greedy import pick_greedily
-from dppspark.dpp.kernel import Features
+from dppspark.dpp.kernel import Features, Span, new_span
 from dppspark.dpp.lists import Lists
-from dppspark.dpp.quality import component_logs, user_kernel
+from dppspark.dpp.quality import Workspace, new_workspace, user_kernel
 from dppspark.dpp.rejection import sample_by_rejection
+from dppspark.dpp.tournament import tree_size
 
 
 class Batch(NamedTuple):
@@ -57,18 +58,36 @@ def pick_all_greedily(
     batch: Batch, draws: Draws, sharpness: Array, window: int, picked: Array
 ) -> None:
     """Write each draw's greedy picks on its kernel mixture over the -1s of `picked`."""
+    space, k = new_workspace(batch.lists, batch.constraints, draws.owners), picked.shape[1]
+    span = new_span(len(space.rows), len(space.noises) + (min(window, k) if window else k))
+    tree = np.empty(tree_size(len(space.rows)), np.int64)
+    _pick_each_greedily(batch, draws, sharpness, window, space, span, tree, picked)
+
+
+@leaf
+def _pick_each_greedily(
+    batch: Batch,
+    draws: Draws,
+    sharpness: Array,
+    window: int,
+    space: Workspace,
+    span: Span,
+    tree: Array,
+    picked: Array,
+) -> None:
     features, lists, constraints, _ = batch
     unbounded = int(np.int64(0))  # a literal 0 would compile a second copy
     for draw in range(len(picked)):
         user, weights = draws.owners[draw], draws.weights[draw]
         if sharpness[user] == np.inf or lists.offsets[user] == lists.offsets[user + 1]:
             continue
-        pins, (context, noises) = pins_of(constraints, user), context_of(constraints, user)
-        logs = component_logs(lists, user, weights, sharpness[user], unbounded, context)
-        kernel = user_kernel(features, lists, user, logs, weights, context, noises)
+        kernel = user_kernel(
+            features, lists, constraints, user, weights, sharpness[user], unbounded, space
+        )
+        pins = pins_of(constraints, user)
         occupy_all(constraints.caps, pins, 1)
         free = picked[draw, : picked.shape[1] - len(pins)]
-        pick_greedily(kernel, noises, constraints.caps, window, free)
+        pick_greedily(kernel, span, tree, constraints.caps, window, free)
         occupy_all(constraints.caps, pins, -1)
 
 
@@ -78,15 +97,15 @@ def sample_all_by_rejection(
 ) -> None:
     """Try to sample each pending draw from its kernel mixture, and unmark those that succeed."""
     features, lists, constraints, _ = batch
-    k = picked.shape[1]
+    space, k = new_workspace(lists, constraints, draws.owners), picked.shape[1]
+    span = new_span(len(space.rows), len(space.noises) + k)
     for draw in range(len(picked)):
         if not pending[draw]:
             continue
         user, weights = draws.owners[draw], draws.weights[draw]
-        pins, (context, noises) = pins_of(constraints, user), context_of(constraints, user)
-        logs = component_logs(lists, user, weights, sharpness[user], k, context)
-        kernel = user_kernel(features, lists, user, logs, weights, context, noises)
+        kernel = user_kernel(features, lists, constraints, user, weights, sharpness[user], k, space)
+        pins = pins_of(constraints, user)
         occupy_all(constraints.caps, pins, 1)
         free, key = picked[draw, : k - len(pins)], draws.keys[draw]
-        pending[draw] = not sample_by_rejection(kernel, noises, constraints.caps, key, free)
+        pending[draw] = not sample_by_rejection(kernel, span, constraints.caps, key, free)
         occupy_all(constraints.caps, pins, -1)

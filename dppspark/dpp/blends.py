@@ -11,7 +11,7 @@ from scipy.special import logsumexp
 from dppspark.dpp.arrays import Array, simplex, whole
 from dppspark.dpp.eigenfeatures import Eigenfeatures, apportion
 from dppspark.dpp.process import DPP, Process
-from dppspark.dpp.randomness import Seed, draw_keys, multinomial, root_key, spawn
+from dppspark.dpp.randomness import Seed, draw_keys, multinomial, root_key
 from dppspark.dpp.simplex import composition_count, compositions, multinomial_masses
 from dppspark.dpp.spans import log_chances
 from dppspark.errors import InputError
@@ -37,11 +37,10 @@ class Mixture(Process):
         logs = [component.log_prob(items, k) for component in self._active]
         return float(logsumexp(logs + np.log(self._shares)))
 
-    def _sample_one(self, k: int | None, root: Array) -> Array:
-        return self._active[self._draw_components(spawn(root, 1))[0]]._sample_one(k, root)
-
     def _sample(self, k: int | None, keys: Array) -> Any:
         drawn = self._draw_components(keys)
+        if len(keys) == 1:
+            return self._active[drawn[0]]._sample(k, keys)
         sets = {m: iter(self._active[m]._sample(k, keys[drawn == m])) for m in set(drawn)}
         merged = [next(sets[m]) for m in drawn]
         return merged if k is None else np.array(merged)
@@ -89,11 +88,10 @@ class Eigenmixture(Process):
         return self._with_included(self._eigenfeatures.greedy(apportion(self._shares, size), size))
 
     def marginals(self, k: int | None = None) -> Array:
-        size, vectors = self._size(k), self._eigenfeatures.vectors
-        inverse, rank = self._eigenfeatures.mean_inverse(*self._choices(size))
+        size = self._size(k)
+        chances, rank = self._eigenfeatures.marginals(*self._choices(size), np.arange(self.n))
         if rank < size:
             raise self._short_rank(size, rank)
-        chances = np.einsum("ri,ri->i", inverse @ vectors, vectors)
         chances[self.included] = 1.0
         return chances
 
@@ -148,9 +146,8 @@ class Eigenmixture(Process):
                 ]
                 return np.concatenate([choices for choices, _ in each]), np.concatenate(masses)
         keys = draw_keys(0, MAX_CHOICES)
-        return features.choose(self._draw_counts(size, keys), keys), np.full(
-            len(keys), 1 / len(keys)
-        )
+        choices = features.choose(self._draw_counts(size, keys), keys)
+        return choices, np.full(len(keys), 1 / len(keys))
 
 
 def _weighted(

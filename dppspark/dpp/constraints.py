@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dppspark.compiled import compiled, step
+from dppspark.compiled import compiled, leaf, view
 from dppspark.dpp.arrays import Array, Ragged
 from dppspark.dpp.caps import NO_CAPS, Caps, fits, occupy, occupy_all
 
@@ -52,23 +52,36 @@ def settle_pins(pins: Ragged, slots: Array, excluded: Ragged, caps: Caps, k: int
     return keep
 
 
-@step
+@view
 def pins_of(constraints: Constraints, user: int) -> Array:
     """Return a user's pinned rows."""
     pins = constraints.pins
     return pins.values[pins.offsets[user] : pins.offsets[user + 1]]
 
 
-@compiled
-def context_of(constraints: Constraints, user: int) -> tuple[Array, Array]:
-    """Return the rows that a user's kernel is conditioned on, pins first, and their noises."""
+@leaf
+def context_size(constraints: Constraints, user: int) -> int:
+    """Return how many rows a user's kernel is conditioned on."""
+    pins, shown = constraints.pins.offsets, constraints.shown.offsets
+    return pins[user + 1] - pins[user] + shown[user + 1] - shown[user]
+
+
+@leaf
+def write_context(constraints: Constraints, user: int, rows: Array, noises: Array) -> None:
+    """Write the rows that a user's kernel is conditioned on, pins first, and their noises."""
     pins, shown = pins_of(constraints, user), constraints.shown
-    size = len(pins) + shown.offsets[user + 1] - shown.offsets[user]
-    rows, noises = np.empty(size, np.int32), np.empty(size)
-    for slot in range(size):
+    for slot in range(len(noises)):
         if slot < len(pins):
             rows[slot], noises[slot] = pins[slot], 0.0
         else:
             rows[slot] = shown.values[shown.offsets[user] + slot - len(pins)]
             noises[slot] = constraints.noise
+
+
+@compiled
+def context_of(constraints: Constraints, user: int) -> tuple[Array, Array]:
+    """Return what `write_context` writes."""
+    size = context_size(constraints, user)
+    rows, noises = np.empty(size, np.int32), np.empty(size)
+    write_context(constraints, user, rows, noises)
     return rows, noises

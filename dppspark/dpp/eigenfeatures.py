@@ -106,6 +106,11 @@ class Eigenfeatures:
         size = add_inverses(self.gram, choices, masses, self.reserve(choices.shape[1]), total)
         return total, size
 
+    def marginals(self, choices: Array, masses: Array, items: Array) -> tuple[Array, int]:
+        """Return the items' chances, averaged over choices, and the size of the slates."""
+        (inverse, size), columns = self.mean_inverse(choices, masses), self.vectors[:, items]
+        return np.einsum("ri,ri->i", inverse @ columns, columns), size
+
     def _vectors_of(self, choice: Array) -> Array:
         """Return just the eigenvectors of a choice, whose components come in order."""
         listed, starts = choice.tolist(), self.starts.tolist()

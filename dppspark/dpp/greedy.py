@@ -6,7 +6,7 @@ item with the highest bound is brought up to date, and most candidates' features
 
 import numpy as np
 
-from dppspark.compiled import compiled, leaf, step
+from dppspark.compiled import compiled, leaf
 from dppspark.dpp.arrays import Array
 from dppspark.dpp.caps import NO_CAPS, Caps, fits, occupy, occupy_all
 from dppspark.dpp.kernel import (
@@ -15,8 +15,10 @@ from dppspark.dpp.kernel import (
     Kernel,
     Span,
     absorb,
-    conditioned_span,
+    new_span,
     residual,
+    start_span,
+    whole_kernel,
 )
 from dppspark.dpp.prefetch import prefetch
 from dppspark.dpp.tournament import lower, start, tree_size, winner
@@ -47,8 +49,8 @@ def _fetch_favourites(kernel: Kernel, bounds: Array) -> None:
 @leaf
 def _keep_recent(kernel: Kernel, span: Span, fixed: int, size: int, recent: int) -> int:
     """Rebuild the span from its `fixed` first members and its `recent` last. Return its size."""
-    for item in range(len(span.known)):
-        span.known[item] = -1 if item < len(span.known) - fixed else fixed
+    for item in range(len(kernel.rows)):
+        span.known[item] = -1 if item < len(kernel.rows) - fixed else fixed
     for slot in range(fixed, fixed + recent):
         member = span.members[slot + size - fixed - recent]
         residual(kernel, span, member, slot)
@@ -56,16 +58,18 @@ def _keep_recent(kernel: Kernel, span: Span, fixed: int, size: int, recent: int)
     return fixed + recent
 
 
-@step
-def pick_greedily(kernel: Kernel, noises: Array, caps: Caps, window: int, picked: Array) -> None:
+@leaf
+def pick_greedily(
+    kernel: Kernel, span: Span, tree: Array, caps: Caps, window: int, picked: Array
+) -> None:
     """Write catalogue rows over the -1s of `picked`, until it is full or nothing is left to pick.
 
-    The kernel's last `len(noises)` items are conditioned on. With `window` > 0, a pick is compared
-    only with the `window - 1` before it, or with fewer where those leave no direction free.
+    `span` and `tree` are room to work in. With `window` > 0, a pick is compared only with the
+    `window - 1` before it, or with fewer where those leave no direction free.
     """
-    fixed = size = len(noises)
-    span = conditioned_span(kernel, noises, min(window, len(picked)) if window else len(picked))
-    bounds, count = np.empty(tree_size(len(kernel.rows)), np.int64), 0
+    fixed = size = len(kernel.noises)
+    bounds, count = tree[: tree_size(len(kernel.rows))], 0
+    start_span(kernel, span)
     start(bounds, kernel.gains)
     _fetch_favourites(kernel, bounds)
     while count < len(picked):
@@ -87,12 +91,12 @@ def pick_greedily(kernel: Kernel, noises: Array, caps: Caps, window: int, picked
 @compiled
 def _greedy_on_factor(features: Features, caps: Caps, window: int, picked: Array) -> None:
     count = len(features.inverse_norms)
-    rows, gains = np.empty(count, np.int32), np.empty(count)
+    gains, tree = np.empty(count), np.empty(tree_size(count), np.int64)
     for row in range(count):
         inverse = features.inverse_norms[row]
-        rows[row], gains[row] = row, -2 * np.log(inverse) if inverse > 0 else -np.inf
-    kernel = Kernel(features, rows, gains, np.empty((count, 0)))
-    pick_greedily(kernel, np.empty(0), caps, window, picked)
+        gains[row] = -2 * np.log(inverse) if inverse > 0 else -np.inf
+    span = new_span(count, len(picked))
+    pick_greedily(whole_kernel(features, gains), span, tree, caps, window, picked)
 
 
 def greedy_on_factor(features: Features, k: int, caps: Caps = NO_CAPS, window: int = 0) -> Array:

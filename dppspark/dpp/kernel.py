@@ -54,11 +54,16 @@ class Kernel(NamedTuple):
     features: Features
     rows: Array  # (n,) each item's row of the features
     gains: Array  # (n,) log q^2; -inf for an item that may not be picked
-    shares: Array  # (n, m) u; no columns for a single component
+    shares: Array  # (n, m) u, in the first `mixed` columns
+    mixed: int  # how many components are mixed; 0 for a single one
+    noises: Array  # the last `len(noises)` items are conditioned on, each with its noise
 
 
 class Span(NamedTuple):
-    """The items conditioned on so far, and how much of every other item lies outside their span."""
+    """The items conditioned on so far, and how much of every other item lies outside their span.
+
+    The arrays may be longer than one kernel needs, so that they serve many in turn.
+    """
 
     members: Array  # (size,) the items, in order
     inverse_pivots: Array  # (size,)
@@ -102,12 +107,9 @@ def cosine(features: Features, a: int, b: int) -> float:
 
 @step
 def new_span(count: int, size: int) -> Span:
-    """Return an empty span over `count` items, with room for `size` members."""
-    known = np.empty(count, np.int64)
-    for item in range(count):
-        known[item] = -1
+    """Return room for a span of `size` members over `count` items; see `start_span`."""
     members, factor = np.empty(size, np.int64), np.empty((count, size))
-    return Span(members, np.empty(size), factor, np.empty(count), known)
+    return Span(members, np.empty(size), factor, np.empty(count), np.empty(count, np.int64))
 
 
 @leaf
@@ -119,8 +121,8 @@ def residual(kernel: Kernel, span: Span, item: int, size: int) -> float:
     for slot in range(span.known[item], size):
         member = span.members[slot]
         entry = cosine(kernel.features, row, kernel.rows[member])
-        if kernel.shares.shape[1]:
-            entry *= dot(kernel.shares, item, kernel.shares, member, kernel.shares.shape[1])
+        if kernel.mixed:
+            entry *= dot(kernel.shares, item, kernel.shares, member, kernel.mixed)
         entry -= dot(span.factor, item, span.factor, member, slot)
         span.factor[item, slot] = coordinate = entry * span.inverse_pivots[slot]
         span.residuals[item] -= coordinate * coordinate
@@ -139,11 +141,21 @@ def absorb(span: Span, item: int, size: int, noise: float) -> None:
     span.inverse_pivots[size] = 1 / np.sqrt(pivot) if pivot > EXHAUSTED else 0.0
 
 
-@step
-def conditioned_span(kernel: Kernel, noises: Array, picks: int) -> Span:
-    """Return the span of the kernel's last `len(noises)` items, with room for `picks` more."""
-    span, first = new_span(len(kernel.rows), len(noises) + picks), len(kernel.rows) - len(noises)
-    for slot in range(len(noises)):
+@leaf
+def start_span(kernel: Kernel, span: Span) -> None:
+    """Empty a span, then give it the items that the kernel is conditioned on."""
+    for item in range(len(kernel.rows)):
+        span.known[item] = -1
+    first = len(kernel.rows) - len(kernel.noises)
+    for slot in range(len(kernel.noises)):
         residual(kernel, span, first + slot, slot)
-        absorb(span, first + slot, slot, noises[slot])
-    return span
+        absorb(span, first + slot, slot, kernel.noises[slot])
+
+
+@step
+def whole_kernel(features: Features, gains: Array) -> Kernel:
+    """Return the kernel of one component over all the rows of `features`."""
+    rows = np.empty(len(features.inverse_norms), np.int32)
+    for row in range(len(rows)):
+        rows[row] = row
+    return Kernel(features, rows, gains, np.empty((0, 0)), len(gains[:0]), gains[:0])

@@ -8,7 +8,7 @@ from dppspark.compiled import compiled, leaf
 from dppspark.dpp.arrays import Array, Ragged
 
 # Candidates that cannot be used come with one of these in place of a catalogue row.
-NULL_ITEM, UNKNOWN_ITEM, INELIGIBLE, TRIMMED = -1, -2, -3, -4
+NULL_ITEM, UNKNOWN_ITEM, INELIGIBLE = -1, -2, -3
 DROP_REASONS = (
     "null_item",
     "unknown_item",

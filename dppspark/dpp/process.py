@@ -12,7 +12,7 @@ from dppspark.dpp.eigenfeatures import Eigenfeatures
 from dppspark.dpp.factors import condition, factor_of, side_by_side
 from dppspark.dpp.greedy import greedy_on_factor
 from dppspark.dpp.kernel import Features
-from dppspark.dpp.randomness import Seed, root_key, spawn
+from dppspark.dpp.randomness import Seed, draw_keys
 from dppspark.dpp.rejection import FactorSampler
 from dppspark.dpp.spectrum import Spectrum
 from dppspark.dpp.subsets import log_normaliser
@@ -33,8 +33,8 @@ class Process(ABC):
         With `k=None` the size is random too, and several draws come as a list of arrays.
         """
         if draws is None:
-            return self._sample_one(self._checked(k), root_key(seed))
-        return self._sample(self._checked(k), spawn(root_key(seed), whole(draws, "draws", 1)))
+            return self._sample(self._checked(k), draw_keys(seed, 1))[0]
+        return self._sample(self._checked(k), draw_keys(seed, whole(draws, "draws", 1)))
 
     @abstractmethod
     def greedy(self, k: int, seed: Seed = 0) -> Array:
@@ -54,9 +54,6 @@ class Process(ABC):
     @abstractmethod
     def _sample(self, k: int | None, keys: Array) -> Any:
         """Draw one set for each key."""
-
-    def _sample_one(self, k: int | None, root: Array) -> Array:
-        return self._sample(k, spawn(root, 1))[0]
 
     def _checked(self, k: int | None) -> int | None:
         return None if k is None else len(self.included) + self.free_places(k)
@@ -190,19 +187,25 @@ class DPP(Process):
             total = 0.0
         return self._log_det(chosen) - float(total)
 
-    def _sample_one(self, k: int | None, root: Array) -> Array:
-        if k is not None and (free := k - len(self.included)):
-            sampler = self._sampler
-            if sampler is None or sampler.k != free:
-                sampler = self._sampler = FactorSampler(self._features, free)
-            if len(picked := sampler.sample(root)):
-                return np.sort(self._with_included(picked)) if len(self.included) else picked
-        return super()._sample_one(k, root)
-
     def _sample(self, k: int | None, keys: Array) -> Any:
-        if k is not None:
-            counts = np.full((len(keys), 1), self._within_rank(k))
-            return np.sort(self._with_included(self._eigenfeatures.sample(counts, keys)))
+        if k is None:
+            return self._sample_any_size(keys)
+        picked = self._sample_by_rejection(k - len(self.included), keys)
+        if len(picked) < len(keys):
+            counts = np.full((len(keys) - len(picked), 1), self._within_rank(k))
+            rest = self._eigenfeatures.sample(counts, keys[len(picked) :])
+            return np.sort(self._with_included(np.concatenate([picked, rest])))
+        return np.sort(self._with_included(picked)) if len(self.included) else picked
+
+    def _sample_by_rejection(self, free: int, keys: Array) -> Array:
+        if free == 0:
+            return np.empty((len(keys), 0), np.int64)
+        sampler = self._sampler
+        if sampler is None or sampler.k != free:
+            sampler = self._sampler = FactorSampler(self._features, free)
+        return sampler.sample(keys)
+
+    def _sample_any_size(self, keys: Array) -> list[Array]:
         # The size is a sum of coins, one for each eigenvalue; given its size, a DPP is a k-DPP.
         chances = self._unconstrained_chances()
         coins = np.random.default_rng(keys[0]).random((len(keys), len(chances))) < chances

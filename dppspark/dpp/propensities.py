@@ -4,13 +4,16 @@ import numpy as np
 
 from dppspark.dpp.arrays import Array
 from dppspark.dpp.batch import Batch, Draws
+from dppspark.dpp.eigenfeatures import Eigenfeatures
 from dppspark.dpp.layout import PINNED
-from dppspark.dpp.randomness import spawn
+from dppspark.dpp.randomness import multinomial, spawn
 from dppspark.dpp.settings import Settings
 from dppspark.dpp.slates import Slates, draw_slates
 from dppspark.dpp.user import User
 
 REPLAYS = 255
+# A choice of eigenvectors gives every item's chance, so few of them beat many whole slates.
+OTHER_CHOICES = 63
 
 
 def propensities(
@@ -18,9 +21,8 @@ def propensities(
 ) -> tuple[Array, Array]:
     """Return the (users, k) chances of the slates' items, and whether each user's are exact.
 
-    They are exact for a k-DPP or a mixture of them. Under caps, for an eigenmixture, or where the
-    slate needs filling, they are frequencies over the slate itself and `REPLAYS` more. Counting the
-    slate keeps them above 0, and their inverses all but unbiased.
+    They are exact for a k-DPP or a mixture of them. An estimate counts the draw that was served
+    along with fresh ones, which keeps it above 0, and its inverse all but unbiased.
     """
     usable, sharpness = batch.usable_weights(weights), batch.sharpness(diversity)
     chances, exact = np.ones(slates.rows.shape), np.ones(batch.users, bool)
@@ -29,27 +31,45 @@ def propensities(
         if (sharpness[index] == np.inf and settings.blend != "mixture") or not drawn.any():
             continue
         rows, user = slates.rows[index, drawn], User(batch, index, settings.k)
-        found = _marginals(user, settings.blend, usable[index], sharpness[index])
-        if found is not None:
-            chances[index, drawn] = np.minimum(found[np.searchsorted(user.rows, rows)], 1.0)
-            continue
-        keys = spawn(user.key, REPLAYS)
-        replays = Draws(np.full(REPLAYS, index), keys, np.tile(usable[index], (REPLAYS, 1)))
-        seen = np.sort(draw_slates(batch, settings, replays, sharpness).rows, axis=None)
-        repeats = np.searchsorted(seen, rows, side="right") - np.searchsorted(seen, rows)
-        chances[index, drawn], exact[index] = (1 + repeats) / (1 + REPLAYS), False
+        found, exact[index] = _by_formula(
+            user, settings.blend, usable[index], sharpness[index], np.searchsorted(user.rows, rows)
+        )
+        if found is None:
+            keys = spawn(user.key, REPLAYS)
+            replays = Draws(np.full(REPLAYS, index), keys, np.tile(usable[index], (REPLAYS, 1)))
+            found = _frequencies(rows, draw_slates(batch, settings, replays, sharpness).rows)
+        chances[index, drawn] = np.minimum(found, 1.0)
     return chances, exact
 
 
-def _marginals(user: User, blend: str, weights: Array, sharpness: float) -> Array | None:
-    """Return the candidates' exact chances, where there is a formula."""
+def _by_formula(
+    user: User, blend: str, weights: Array, sharpness: float, items: Array
+) -> tuple[Array | None, bool]:
+    """Return some items' chances and whether they are exact; None under caps or filling."""
     if len(user.caps.offsets) or sharpness == np.inf:
-        return None
+        return None, False
     if len(user.rows) <= user.free:
-        return np.ones(len(user.rows))
-    if blend == "eigen" and np.count_nonzero(weights) > 1:
-        return None
+        return np.ones(len(items)), True
     spectra, shares = user.parts(blend, weights, sharpness)
+    if blend == "eigen" and len(spectra) > 1:
+        return _given_choices(user, Eigenfeatures(spectra), shares, items), False
     if min(spectrum.rank for spectrum in spectra) < user.free:
-        return None
-    return shares @ [spectrum.marginals(user.free) for spectrum in spectra]
+        return None, False
+    return shares @ [spectrum.marginals(user.free)[items] for spectrum in spectra], True
+
+
+def _given_choices(
+    user: User, eigenfeatures: Eigenfeatures, shares: Array, items: Array
+) -> Array | None:
+    """Average an eigenmixture's chances over the served choice of eigenvectors, and others."""
+    keys = np.concatenate([user.key, spawn(user.key, OTHER_CHOICES)])
+    choices = eigenfeatures.choose(multinomial(shares[None], user.free, keys), keys)
+    chances, size = eigenfeatures.marginals(choices, np.full(len(keys), 1 / len(keys)), items)
+    return chances if size == user.free else None
+
+
+def _frequencies(rows: Array, replays: Array) -> Array:
+    """Return the share of slates that hold each of `rows`, among the served one and `replays`."""
+    seen = np.sort(replays, axis=None)
+    repeats = np.searchsorted(seen, rows, side="right") - np.searchsorted(seen, rows)
+    return (1 + repeats) / (1 + len(replays))

@@ -15,18 +15,31 @@ Seed = int | np.random.Generator | None
 COMPONENT, REJECTION, SPAN, EIGENVECTORS = range(4)
 
 
+def _bits(seed: Seed) -> int:
+    """Return a seed's key as a signed number. A generator moves on; None is a fresh seed."""
+    if type(seed) is not int:
+        if seed is None or isinstance(seed, np.random.Generator):
+            seed = np.random.default_rng(seed).integers(2**64, size=1, dtype=np.uint64).item()
+        elif not isinstance(seed, Integral):
+            raise InputError(f"seed must be a whole number or a NumPy Generator, not {seed!r}.")
+    return (int(seed) + 2**63) % 2**64 - 2**63
+
+
 def root_key(seed: Seed) -> Array:
-    """Return a seed as an array of one key. A generator moves on; None is a fresh seed."""
-    if seed is None or isinstance(seed, np.random.Generator):
-        return np.random.default_rng(seed).integers(2**64, size=1, dtype=np.uint64)
-    if type(seed) is not int and not isinstance(seed, Integral):
-        raise InputError(f"seed must be a whole number or a NumPy Generator, not {seed!r}.")
-    return np.array([int(seed) % 2**64], np.uint64)
+    """Return a seed as an array of one key."""
+    return np.array([_bits(seed) % 2**64], np.uint64)
 
 
 def draw_keys(seed: Seed, draws: int) -> Array:
     """Return the keys of `draws` independent draws."""
-    return spawn(root_key(seed), draws)
+    return _children(_bits(seed), draws)
+
+
+@compiled
+def _children(root: int, count: int) -> Array:
+    keys = np.empty(1, np.uint64)
+    keys[0] = root
+    return spawn(keys, count)
 
 
 @compiled

@@ -17,9 +17,10 @@ from dppspark.dpp.kernel import (
     Kernel,
     Span,
     absorb,
-    conditioned_span,
     new_span,
     residual,
+    start_span,
+    whole_kernel,
 )
 from dppspark.dpp.randomness import REJECTION, uniform
 from dppspark.dpp.subsets import Coins, coins_for, last_head
@@ -27,13 +28,13 @@ from dppspark.hashing import child_key
 
 
 @leaf
-def _diagonal(kernel: Kernel, span: Span, fixed: int, diagonal: Array) -> int:
+def _diagonal(kernel: Kernel, span: Span, diagonal: Array) -> int:
     """Write the conditioned kernel's diagonal, rescaled. Return how many entries are positive."""
     top, count = -np.inf, 0
     for gain in kernel.gains:
         top = max(top, gain)
     for item in range(len(diagonal)):
-        left = residual(kernel, span, item, fixed)
+        left = residual(kernel, span, item, len(kernel.noises))
         diagonal[item] = left * np.exp(kernel.gains[item] - top) if left > EXHAUSTED else 0.0
         count += diagonal[item] > 0
     return count
@@ -41,10 +42,11 @@ def _diagonal(kernel: Kernel, span: Span, fixed: int, diagonal: Array) -> int:
 
 @leaf
 def _propose(
-    kernel: Kernel, span: Span, fixed: int, coins: Coins, caps: Caps, state: Array, picked: Array
+    kernel: Kernel, span: Span, coins: Coins, caps: Caps, state: Array, picked: Array
 ) -> int:
     """Draw a set into `picked`. Return how many of its items passed; all of them, if accepted."""
     threshold, ratio, item, passed = uniform(state), 1.0, len(kernel.rows), 0
+    fixed = len(kernel.noises)
     while passed < len(picked):
         item = last_head(coins, item, len(picked) - passed, state)
         if not fits(caps, kernel.rows[item]):
@@ -67,40 +69,39 @@ def _budget(kernel: Kernel) -> int:
     """Return a number of inner products that costs a fraction of a decomposition."""
     side = len(kernel.rows)
     if len(kernel.features.offsets) == 0:
-        side = min(side, kernel.features.dense.shape[1] * max(kernel.shares.shape[1], 1))
+        side = min(side, kernel.features.dense.shape[1] * max(kernel.mixed, 1))
     return 400 + side * side // 4
 
 
-@step
+@leaf
 def _keep_proposing(
-    kernel: Kernel, span: Span, fixed: int, coins: Coins, caps: Caps, key: np.uint64, picked: Array
-) -> bool:
-    state = np.empty(1, np.uint64)
-    state[0], work = child_key(key, REJECTION), _budget(kernel)
+    kernel: Kernel, span: Span, coins: Coins, caps: Caps, state: Array, work: int, picked: Array
+) -> int:
+    """Propose until a set is accepted, and return the work left. On failure return -1."""
     while work > 0:
-        passed = _propose(kernel, span, fixed, coins, caps, state, picked)
-        if passed == len(picked):
-            return True
+        passed = _propose(kernel, span, coins, caps, state, picked)
         work -= 8 + passed * (passed + 1) // 2
+        if passed == len(picked):
+            return max(work, 0)
     for slot in range(len(picked)):
         picked[slot] = -1
-    return False
+    return -1
 
 
 @step
 def sample_by_rejection(
-    kernel: Kernel, noises: Array, caps: Caps, key: np.uint64, picked: Array
+    kernel: Kernel, span: Span, caps: Caps, key: np.uint64, picked: Array
 ) -> bool:
     """Try to fill `picked` with the catalogue rows of a sample that meets the caps.
 
-    The kernel's last `len(noises)` items are conditioned on. On failure `picked` is all -1.
+    `span` is room to work in. On failure `picked` is all -1.
     """
-    span, diagonal = conditioned_span(kernel, noises, len(picked)), np.empty(len(kernel.rows))
-    if _diagonal(kernel, span, len(noises), diagonal) < max(len(picked), 1):
+    start_span(kernel, span)
+    diagonal, state = np.empty(len(kernel.rows)), np.empty(1, np.uint64)
+    if _diagonal(kernel, span, diagonal) < max(len(picked), 1):
         return len(picked) == 0
-    return _keep_proposing(
-        kernel, span, len(noises), coins_for(diagonal, len(picked)), caps, key, picked
-    )
+    coins, state[0] = coins_for(diagonal, len(picked)), child_key(key, REJECTION)
+    return _keep_proposing(kernel, span, coins, caps, state, _budget(kernel), picked) >= 0
 
 
 @compiled
@@ -114,29 +115,37 @@ def _factor_coins(inverse_norms: Array, k: int) -> Coins:
 
 
 @compiled
-def _sample_on_factor(features: Features, coins: Coins, root: Array) -> Array:
-    count, k = len(features.inverse_norms), coins.table.shape[1] - 1
-    rows, picked = np.arange(count, dtype=np.int32), np.empty(k, np.int32)
-    kernel = Kernel(features, rows, np.empty(0), np.empty((count, 0)))
-    span, caps = new_span(count, k), Caps(np.empty(0, np.int64), rows[:0], rows[:0])
+def _sample_on_factor(
+    dense: Array, inverse_norms: Array, tails: Array, table: Array, keys: Array
+) -> Array:
+    """Take plain arrays: Numba spends a microsecond on each named tuple that Python passes."""
+    count, k = len(dense), table.shape[1] - 1
+    span, picked, state = new_span(count, k), np.empty(k, np.int32), np.empty(1, np.uint64)
     for item in range(count):
         span.known[item], span.residuals[item] = 0, 1.0
-    key, none = child_key(root[0], 0), int(np.int64(0))  # a literal 0 would compile a second copy
-    found = coins.table[count, k] > 0 and _keep_proposing(
-        kernel, span, none, coins, caps, key, picked
-    )
-    ascending = np.empty(k if found else 0, np.int64)
-    for slot in range(len(ascending)):
-        ascending[slot] = picked[k - 1 - slot]
-    return ascending
+    no_offsets, no_rows = span.known[:0], picked[:0]
+    features = Features(dense, no_offsets, no_rows, np.empty(0, np.float32), inverse_norms)
+    kernel, caps = whole_kernel(features, tails[:0]), Caps(no_offsets, no_rows, no_rows)
+    coins, sets = Coins(tails[:0], tails, table, 0.0), np.empty((len(keys), k), np.int64)
+    work = _budget(kernel) if table[count, k] > 0 else 0
+    for draw in range(len(keys)):
+        state[0] = child_key(keys[draw], REJECTION)
+        work = _keep_proposing(kernel, span, coins, caps, state, work, picked)
+        if work < 0:
+            return sets[:draw]
+        for slot in range(k):
+            sets[draw, slot] = picked[k - 1 - slot]
+        work += count * k * k // 100  # about what the next draw would cost by its spectrum
+    return sets
 
 
 class FactorSampler:
     """Rejection sampling from the k-DPP of `F F'`, for a dense `F` and one k."""
 
     def __init__(self, features: Features, k: int) -> None:
-        self.k, self._features, self._coins = k, features, _factor_coins(features.inverse_norms, k)
+        coins = _factor_coins(features.inverse_norms, k)
+        self.k, self._arrays = k, (features.dense, features.inverse_norms, coins.tails, coins.table)
 
-    def sample(self, root: Array) -> Array:
-        """Try for the first draw of `root`. Return ascending rows of `F`; none on failure."""
-        return _sample_on_factor(self._features, self._coins, root)
+    def sample(self, keys: Array) -> Array:
+        """Return ascending rows of `F` for the first keys, until decomposing would be cheaper."""
+        return _sample_on_factor(*self._arrays, keys)

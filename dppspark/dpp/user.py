@@ -3,17 +3,14 @@
 from functools import cached_property
 
 import numpy as np
-from scipy import sparse
-from scipy.linalg import lapack
 
-from dppspark.compiled import compiled
-from dppspark.dpp.arrays import Array
+from dppspark.dpp.arrays import Array, take_ragged
 from dppspark.dpp.batch import Batch
 from dppspark.dpp.caps import NO_CAPS, Caps
 from dppspark.dpp.constraints import context_of
+from dppspark.dpp.directions import directions
 from dppspark.dpp.eigenfeatures import Eigenfeatures, apportion
 from dppspark.dpp.factors import condition, side_by_side
-from dppspark.dpp.kernel import EXHAUSTED, Features
 from dppspark.dpp.quality import qualities
 from dppspark.dpp.randomness import multinomial
 from dppspark.dpp.spectrum import Spectrum
@@ -32,7 +29,7 @@ class User:
         self.free = k - len(self.pins)  # the places that the model fills
         self._context, self._noises = context_of(batch.constraints, index)
         rows = np.concatenate([self.rows, self._context]) if len(self._context) else self.rows
-        self._directions = directions(batch.features, rows)
+        self._directions = directions(batch.features, rows, len(batch.lists.scores))
 
     def component(self, index: int, sharpness: float) -> Spectrum:
         """Return the spectrum of one component."""
@@ -76,7 +73,7 @@ class User:
         caps = self._batch.constraints.caps
         if not len(caps.offsets):
             return NO_CAPS
-        offsets, entries = _take_ragged(caps.offsets, np.concatenate([self.rows, self.pins]))
+        offsets, entries = take_ragged(caps.offsets, np.concatenate([self.rows, self.pins]))
         present, groups = np.unique(caps.groups[entries], return_inverse=True)
         pinned = np.bincount(groups[offsets[len(self.rows)] :], minlength=len(present))
         return Caps(
@@ -89,40 +86,3 @@ class User:
             factor = condition(factor, given, self._noises)[0][: len(self.rows)]
             factor[np.isin(self.rows, self.pins)] = 0.0
         return Spectrum(factor)
-
-
-def directions(features: Features, rows: Array) -> Array:
-    """Return dense rows whose inner products are the cosines of some catalogue rows."""
-    if not features.is_sparse:
-        found = _unit_rows(features, rows)
-        return found if found.shape[1] <= len(rows) else _narrow_factor(found @ found.T)
-    offsets, entries = _take_ragged(features.offsets, rows)
-    present, columns = np.unique(features.columns[entries], return_inverse=True)
-    values = features.values[entries] * np.repeat(features.inverse_norms[rows], np.diff(offsets))
-    matrix = sparse.csr_array((values, columns, offsets), shape=(len(rows), len(present)))
-    if len(present) <= len(rows):
-        return matrix.toarray()
-    return _narrow_factor((matrix @ matrix.T).toarray())
-
-
-def _narrow_factor(cosines: Array) -> Array:
-    """Return a factor with as many columns as the rank, by pivoted Cholesky."""
-    lower, order, rank, _ = lapack.dpstrf(cosines.T, tol=EXHAUSTED, lower=1)
-    return np.ascontiguousarray(np.tril(lower)[np.argsort(order), :rank])
-
-
-def _take_ragged(offsets: Array, rows: Array) -> tuple[Array, Array]:
-    """Return the offsets of some rows put end to end, and where their entries are now."""
-    lengths = offsets[rows + 1] - offsets[rows]
-    taken = np.concatenate([[0], np.cumsum(lengths)])
-    return taken, np.arange(taken[-1]) + np.repeat(offsets[rows] - taken[:-1], lengths)
-
-
-@compiled
-def _unit_rows(features: Features, rows: Array) -> Array:
-    found = np.empty((len(rows), features.dense.shape[1]))
-    for item in range(len(rows)):
-        row = rows[item]
-        for column in range(found.shape[1]):
-            found[item, column] = features.dense[row, column] * features.inverse_norms[row]
-    return found

@@ -96,3 +96,15 @@ def test_dependent_or_low_rank_components_share_one_rule(second):
     assert_allclose(blend.marginals(3), oracle.marginals(chances, 7), atol=1e-9)
     assert_follows(blend.sample(3, draws=20_000), chances)
     assert len(set(blend.greedy(3))) == 3
+
+
+@pytest.mark.parametrize("width", [64, 16])  # rejection serves all the draws, or only the first
+def test_many_draws_from_many_items_match_the_marginals(width):
+    rng, draws = np.random.default_rng(0), 20_000
+    process = DPP.from_features(rng.normal(size=(150, width)), rng.random(150) + 0.2)
+    sets = process.sample(8, seed=1, draws=draws)
+    chances = process.marginals(8)
+    errors = np.bincount(sets.ravel(), minlength=150) / draws - chances
+    assert (np.abs(errors) < 4.5 * np.sqrt(chances / draws)).all()
+    assert (np.diff(sets) > 0).all()
+    assert (sets[0] == process.sample(8, seed=1)).all()

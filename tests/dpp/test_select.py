@@ -135,3 +135,10 @@ def test_mistakes_are_named(changes, message):
     good = {"features": FEATURES, "candidates": CANDIDATES, "scores": SCORES, "k": 3}
     with pytest.raises(InputError, match=message):
         select(**good | changes)
+
+
+def test_a_kernel_too_large_to_decompose_is_refused_but_greedy_needs_none():
+    words, everything = sparse.eye_array(50_000, format="csr"), np.arange(50_000)[None]
+    with pytest.raises(InputError, match=r"50,000 candidates .* past the limit"):
+        select(words, everything, everything, 3, blend="eigen")
+    assert select(words, everything, everything, 3).tolist() == [[49_999, 49_998, 49_997]]
