@@ -8,7 +8,7 @@ from pyspark.sql import SparkSession
 
 from dppspark.app.config import Config
 from dppspark.app.feedback import HeldOut, Holdout, hold_out
-from dppspark.app.nightly.plan import make_plan
+from dppspark.app.nightly.plan import components, make_plan
 from dppspark.app.progress import Stages
 from dppspark.app.sources import read_source
 from dppspark.errors import InputError
@@ -24,7 +24,7 @@ def tuned_as_of(
     """Tune on the days before `run_date`. The result's weights can be read inside the block."""
     section, holdout = config.tuning, Holdout.before(run_date, config)
     plan, search = make_plan(config, holdout.first_day), search_of(config)
-    search.check_size(len(plan.components), plan.settings.mode)
+    search.check(len(plan.components), plan.settings.mode)
     segments, roles = None, ("user", "segment")
     if source := section.segments:
         segments = read_source(spark, source, "tuning.segments", roles, others=False, day=run_date)
@@ -40,8 +40,13 @@ def tuned_as_of(
 
 
 def search_of(config: Config) -> Search:
-    """Return the search that `[tuning]` describes."""
-    return Search(**config.tuning.model_dump(include=set(vars(Search()))))
+    """Return the search that `[tuning]` describes. A blend set under `[slates]` is kept to."""
+    given = config.tuning.model_dump(include=set(vars(Search())))
+    if given["blends"] is None and "blend" in config.slates.model_fields_set:
+        given["blends"] = [config.slates.blend]
+    names, is_table = components(config), config.candidates and config.candidates.is_table
+    constant = names.index("diversity") if "diversity" in names and not is_table else None
+    return Search(**given, constant=constant)
 
 
 def _check_evidence(tuned: Tuned, config: Config, holdout: Holdout) -> None:

@@ -17,7 +17,7 @@ from dppspark.dpp.simplex import composition_count, compositions, multinomial_ma
 from dppspark.dpp.spectrum import Spectrum
 
 
-class Curve:
+class ClickCurve:
     """The expected clicks in a sample of k items from a blend.
 
     `clicks` is (n, labels): several kinds of click are scored at once. `component(m)` gives a

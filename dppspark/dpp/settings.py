@@ -7,6 +7,7 @@ from dppspark.dpp.arrays import whole
 from dppspark.errors import InputError, did_you_mean
 
 BLENDS = ("mixture", "kernel", "eigen")
+SLATE_BLENDS = (*BLENDS, "soft")  # the paper's three, and one for greedy slates only
 MODES = ("greedy", "sample")
 # Chosen by measurement; see "Slate quality" in docs/benchmarks.md.
 DEFAULT_DIVERSITY = {"greedy": 0.25, "sample": 0.2}
@@ -19,7 +20,7 @@ class Settings:
 
     Attributes:
         k: Items in a slate.
-        blend: How components are combined: "mixture", "kernel" or "eigen".
+        blend: How components are combined: "mixture", "kernel", "eigen" or "soft".
         mode: "greedy", or "sample" for a random slate.
         diversity: From 0, plain top-k, to 1, which ignores the scores. None: the mode's default.
         seed: With the user's id, all that a random slate depends on.
@@ -38,7 +39,7 @@ class Settings:
     max_candidates: int = 2_000
 
     def __post_init__(self) -> None:
-        one_of(self.blend, BLENDS, "blend")
+        one_of(self.blend, SLATE_BLENDS, "blend")
         one_of(self.mode, MODES, "mode")
         if whole(self.k, "k", 1) > MAX_K:
             raise InputError(f"k = {self.k} is past the limit of {MAX_K:,}.")
@@ -51,6 +52,8 @@ class Settings:
             raise InputError(f"diversity must be from 0 to 1, not {self.diversity!r}.")
         if self.window is not None and whole(self.window, "window", 2) and self.mode != "greedy":
             raise InputError('A window needs mode = "greedy".')
+        if self.blend == "soft" and self.mode != "greedy":
+            raise InputError('blend = "soft" needs mode = "greedy". To sample, use "kernel".')
         if self.propensities and self.mode != "sample":
             raise InputError('Propensities need mode = "sample": a greedy slate is not random.')
 

@@ -18,6 +18,8 @@ def composition_count(total: int, parts: int) -> int:
 @lru_cache(maxsize=32)
 def compositions(total: int, parts: int) -> Array:
     """Return all those sums, one to a row. The array is shared, so leave it as it is."""
+    if parts == 1:
+        return np.array([[total]])
     end = total + parts - 1
     return np.diff([(-1, *bars, end) for bars in combinations(range(end), parts - 1)]) - 1
 

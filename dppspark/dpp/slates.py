@@ -11,6 +11,7 @@ from dppspark.dpp.batch import Batch, Draws, pick_all_greedily, sample_all_by_re
 from dppspark.dpp.layout import lay_out
 from dppspark.dpp.randomness import multinomial
 from dppspark.dpp.settings import Settings
+from dppspark.dpp.soft import pick_all_softly
 from dppspark.dpp.user import User
 
 
@@ -39,7 +40,9 @@ def draw_slates(batch: Batch, settings: Settings, draws: Draws, sharpness: Array
         draws = draws._replace(weights=multinomial(draws.weights, 1, draws.keys).astype(np.float64))
     picked = np.full((len(draws.owners), settings.k), -1, np.int32)
     sampling = settings.mode == "sample"
-    if not sampling and settings.blend != "eigen":
+    if settings.blend == "soft":
+        pick_all_softly(batch, draws, sharpness[draws.owners], settings.window or 0, picked)
+    elif not sampling and settings.blend != "eigen":
         pick_all_greedily(batch, draws, sharpness, settings.window or 0, picked)
     else:
         pending = ((sharpness < np.inf) & (np.diff(batch.lists.offsets) > 0))[draws.owners]

@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike
 
 from dppspark.dpp.arrays import Array, whole
 from dppspark.dpp.blends import Eigenmixture, KernelMixture
-from dppspark.dpp.curves import Curve
+from dppspark.dpp.curves import ClickCurve
 from dppspark.dpp.process import DPP, Process
 from dppspark.dpp.randomness import Seed, root_key
 from dppspark.dpp.search import finalists, simplex_grid, spsa
@@ -64,7 +64,7 @@ def tune_weights(
     one_of(method, ("grid", "spsa"), "method")
     everything = Eigenmixture(components)
     clicks, included = _clicks(clicked, everything.n), everything.included
-    curve = Curve(
+    curve = ClickCurve(
         one_of(blend, BLENDS, "blend"),
         lambda index: components[index].spectrum,
         lambda weights: KernelMixture(components, weights).spectrum,

@@ -26,8 +26,8 @@ from pyspark.sql.types import ArrayType, StructField, StructType
 
 from dppspark.app.config.candidates import Candidates
 from dppspark.app.session import start_session
+from dppspark.dpp.directions import directions
 from dppspark.dpp.settings import Settings
-from dppspark.dpp.user import directions
 from dppspark.spark import evaluate
 from dppspark.spark.arrow import as_lists
 from dppspark.spark.evaluation.baselines import Method, run_methods

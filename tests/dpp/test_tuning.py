@@ -99,10 +99,10 @@ def test_batch_outcomes_are_those_of_the_slates_served(blend, mode, rules):
     rng = np.random.default_rng(0)
     features, scores, clicked = rng.random((14, 6)), rng.random((14, 2)), np.arange(14) % 3 == 0
     points, diversities = np.array([[0.3, 0.7], [1, 0], [0.5, 0.5]]), np.array([0.5, 0.5, 0])
-    few, many = (alike_users(users, features, scores, 4, **rules) for users in (150, 1000))
+    few, many = (alike_users(users, features, scores, 4, **rules) for users in (400, 1000))
     settings = Settings(4, blend, mode)
     hits, redundancy = expected_outcomes(
-        few, settings, np.tile(clicked, 150)[:, None], points, diversities
+        few, settings, np.tile(clicked, 400)[:, None], points, diversities
     )
     unit = features / np.linalg.norm(features, axis=1, keepdims=True)
     for index, point in enumerate(points):

@@ -46,13 +46,16 @@ class Outcome(BaseModel):
             ild=1 - curve.redundancy[point],
         )
 
+    def spelt_weights(self) -> str:
+        """Name the components that have a weight."""
+        return ", ".join(f"{name} {weight:.2f}" for name, weight in self.weights.items() if weight)
+
 
 class TuneSummary(BaseModel):
     """What was tried and what was chosen.
 
     Attributes:
         others: Top-k, the best of each blend compared, and what larger budgets would buy.
-        constant: The component that scores all items alike, if there is one.
         shrinkage: By level, the clicks that the parent counts for; None if it always wins.
     """
 
@@ -65,7 +68,6 @@ class TuneSummary(BaseModel):
     points: int
     chosen: Outcome
     others: dict[str, Outcome]
-    constant: str | None
     shrinkage: dict[str, float | None]
     warnings: list[str]
     seconds: dict[str, float]
@@ -75,18 +77,10 @@ class TuneSummary(BaseModel):
         table = Table("", "precision", "ILD", "diversity", "blend", "weights", box=None)
         for label, outcome in {"chosen": self.chosen, **self.others}.items():
             numbers = f"{outcome.precision:.4f}", f"{outcome.ild:.3f}", f"{outcome.diversity:g}"
-            table.add_row(label, *numbers, outcome.blend, Text(self._weights(outcome)))
+            table.add_row(label, *numbers, outcome.blend, Text(outcome.spelt_weights()))
         headline = f"Published the weights of {self.run_date} to {self.output}"
         warnings = [Text(f"Warning: {warning}", "yellow") for warning in self.warnings]
         return Group(Text(headline, "bold green"), table, Text("\n".join(self._notes())), *warnings)
-
-    def _weights(self, outcome: Outcome) -> str:
-        """Spell the weights, leaving out a constant component where it has no effect."""
-        weights = {name: weight for name, weight in outcome.weights.items() if weight}
-        if outcome.diversity == 0 and len(weights) > 1 and self.constant:
-            weights.pop(self.constant, None)
-        total = sum(weights.values())
-        return ", ".join(f"{name} {weight / total:.2f}" for name, weight in weights.items())
 
     def _notes(self) -> Iterator[str]:
         yield (
@@ -119,7 +113,6 @@ def run(spark: SparkSession, config: Config, run_date: date | None) -> TuneSumma
         points=len(curve.points),
         chosen=chosen,
         others={label: Outcome.at(curve, point, names) for label, point in _others(curve, search)},
-        constant=None if config.candidates and config.candidates.is_table else "diversity",
         shrinkage={level: None if isinf(n) else n for level, n in tuned.shrinkage.items()},
         warnings=[*held.warnings, *_warnings(chosen, search)],
         seconds=stages.seconds,

@@ -9,6 +9,7 @@ from dppspark.app.config.output import Output
 from dppspark.app.config.slates import Share
 from dppspark.app.config.sources import Source
 
+Blend = Literal["mixture", "kernel", "eigen", "soft"]
 Feedback = Literal["events", "impressions"]
 UserShare = Annotated[float, Field(gt=0, le=1)]
 
@@ -32,7 +33,8 @@ class Tuning(Section):
         exchange_rate: For `tradeoff`, the share of top-k's precision that is worth removing all
             of top-k's redundancy.
         diversities: The values of `diversity` to try. Unset, a range that suits the mode.
-        blends: The blends to compare. Unset, only `slates.blend`.
+        blends: The blends to compare. Unset, `slates.blend` if that is set, else `soft` for
+            greedy slates and `kernel` for samples.
         method: How weights are searched. `auto` is a grid for up to four components.
         grid_steps: Weights on the grid are multiples of one over this.
         level: The finest level that gets weights of its own.
@@ -44,15 +46,14 @@ class Tuning(Section):
     """
 
     holdout_days: PositiveInt = 7
-    feedback: Feedback = "events"
+    feedback: Blend = Literal["mixture", "kernel", "eigen", "soft"]
+Feedback = "events"
     min_value: float | None = None
     objective: Literal["diversity", "precision", "tradeoff"] = "diversity"
     max_loss: Share = 0.05
     exchange_rate: NonNegativeFloat = 0.2
     diversities: Annotated[list[Share], Field(min_length=1)] | None = None
-    blends: Annotated[list[Literal["mixture", "kernel", "eigen"]], Field(min_length=1)] | None = (
-        None
-    )
+    blends: Annotated[list[Blend], Field(min_length=1)] | None = None
     method: Literal["auto", "grid", "spsa"] = "auto"
     grid_steps: PositiveInt | None = None
     level: Literal["global", "segment", "user"] = "user"

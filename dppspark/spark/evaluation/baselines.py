@@ -12,7 +12,7 @@ from pyspark.sql.types import ArrayType, StructField, StructType
 
 from dppspark.dpp.arrays import Array
 from dppspark.dpp.mmr import mmr_slates
-from dppspark.dpp.settings import BLENDS, Settings, one_of
+from dppspark.dpp.settings import BLENDS, SLATE_BLENDS, Settings, one_of
 from dppspark.dpp.slates import choose_slates
 from dppspark.spark.arrow import as_lists
 from dppspark.spark.evaluation.lineup import Lineup
@@ -59,7 +59,7 @@ def baselines(
     """
     names = [scores] if isinstance(scores, str) else list(scores)
     blended = Weights.read(weights, names, (columns or Columns()).user)
-    blend, mode = blend or blended.blend or Settings.blend, mode or blended.mode or Settings.mode
+    blend, mode = blended.blend_and_mode(blend, mode)
     settings = Settings(k, blend, mode, diversity, seed)
     blended.check(settings)
     methods = list(plan_methods(settings, names, blended, families))
@@ -90,10 +90,11 @@ def plan_methods(
     for level in _FRONTIER[settings.mode] if "frontier" in families else ():
         yield Method(f"DPP {level}", "frontier", replace(shared, diversity=level), weights.shared)
     if len(components) > 1 and "components" in families:
+        single = shared if shared.blend == "soft" else replace(shared, blend="kernel")
         for name, alone in zip(components, np.eye(len(components)), strict=True):
-            yield Method(f"{name} alone", "components", replace(shared, blend="kernel"), alone)
+            yield Method(f"{name} alone", "components", single, alone)
     if len(components) > 1 and "blends" in families:
-        for blend in BLENDS:
+        for blend in SLATE_BLENDS if settings.mode == "greedy" else BLENDS:
             yield Method(f"{blend} blend", "blends", replace(shared, blend=blend), weights.shared)
 
 

@@ -46,7 +46,7 @@ def diversify(
         items: Item and features: an array, an ML vector, or a struct of indices and values.
         scores: The score columns, one for each component of the blend.
         weights: One for each component, or the table that `tune` returns. Equal by default.
-        blend: "kernel" (the default), "mixture" or "eigen". Tuned weights bring their own.
+        blend: "kernel" (the default), "mixture", "eigen" or "soft". Tuned weights bring their own.
         mode: "greedy" (the default) or "sample". Tuned weights bring their own.
         broadcast_bytes: Items larger than this are joined to the candidates, not broadcast.
 
@@ -60,7 +60,7 @@ def diversify(
     names = [scores] if isinstance(scores, str) else list(scores)
     rules = Rules(exclude, eligible, pins, caps, repel, repulsion)
     blended = Weights.read(weights, names, user_col)
-    blend, mode = blend or blended.blend or Settings.blend, mode or blended.mode or Settings.mode
+    blend, mode = blended.blend_and_mode(blend, mode)
     settings = Settings(k, blend, mode, diversity, seed, window, propensities, max_candidates)
     columns = Columns(user_col, item_col, features_col)
     slates = user_slates(

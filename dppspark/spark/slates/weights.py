@@ -85,6 +85,12 @@ class Weights:
             by_user if kind.users else None,
         )
 
+    def blend_and_mode(self, blend: str | None, mode: str | None) -> tuple[str, str]:
+        """Fill in what is not given. "kernel" gives way to its softened form, if that was tuned."""
+        if blend is None or (blend, self.blend) == ("kernel", "soft"):
+            blend = self.blend or Settings.blend
+        return blend, mode or self.mode or Settings.mode
+
     def check(self, settings: Settings) -> None:
         """Refuse weights that were tuned for another blend or mode."""
         for name in ("blend", "mode"):

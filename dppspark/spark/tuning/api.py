@@ -17,7 +17,7 @@ def tune(
     feedback: DataFrame,
     k: int = 10,
     scores: Sequence[str] = ("score",),
-    blend: str | Sequence[str] = Settings.blend,
+    blend: str | Sequence[str] | None = None,
     mode: str = Settings.mode,
     diversity: float | Sequence[float] | None = None,
     seed: int = 0,
@@ -48,7 +48,7 @@ def tune(
             these events. With a boolean `clicked` column it is an impression log, and a user's
             slate is chosen among the items that they were shown. With a `time` column, shrinkage
             is validated on the other half of the period, and without one on a hashed half.
-        blend: One blend, or several to compare.
+        blend: One blend, or several to compare. By default "soft", or "kernel" when sampling.
         diversity: One value, or several to search. By default, a range that suits the mode.
         segments: User and `segment`. Users are shrunk toward their segment's weights.
 
@@ -72,7 +72,7 @@ def tune(
         shrinkage=shrinkage,
     )
     settings = Settings(k, mode=mode, seed=seed, window=window)
-    search.check_size(len(names), mode)
+    search.check(len(names), mode)
     rules, columns = Rules(exclude, eligible, pins, caps), Columns(user_col, item_col, features_col)
     users = prepare_users(candidates, items, settings, names, rules, columns)
     with tuning_run(users, feedback, settings, names, search, segments, columns) as tuned:

@@ -30,20 +30,26 @@ _SCORES_AT_ONCE = 500_000  # users times points
 
 def points_to_try(users: Users, settings: Settings, search: Search) -> Points:
     """Return each blend's weights at each diversity, and top-k if the objective refers to it."""
-    components = users.decoder.components
-    blends = dict.fromkeys(search.blends or [settings.blend])
+    components, blends = users.decoder.components, search.blends_for(settings.mode)
     diversities = search.diversities_for(settings.mode)
     if search.uses_grid(components):
         weights = dict.fromkeys(blends, simplex_grid(components, search.steps(components)))
     else:
         usual = min(diversities, key=lambda value: abs(value - DEFAULT_DIVERSITY[settings.mode]))
-        weights = {b: _climb(users, replace(settings, blend=b, diversity=usual)) for b in blends}
+        weights = {
+            blend: _climb(users, replace(settings, blend=blend, diversity=usual), search.constant)
+            for blend in blends
+        }
     parts = [Points.product(blend, weights[blend], diversities) for blend in blends]
     if search.objective != "precision" and not any(part.is_top_k.any() for part in parts):
-        parts.append(
-            Points.product("kernel", np.unique(np.vstack([*weights.values()]), axis=0), [0])
-        )
-    return Points.concatenate(parts)
+        every = np.unique(np.vstack([*weights.values()]), axis=0)
+        parts.append(Points.product("kernel", every, [0]))
+    points = Points.concatenate(parts)
+    if search.constant is None or components == 1:
+        return points
+    # A constant adds nothing to a sum of scores, so these points would only repeat others.
+    sums_scores = points.is_top_k | (points.blend == "soft")
+    return points[~sums_scores | (points.weights[:, search.constant] == 0)]
 
 
 def tally_users(users: Users, settings: Settings, points: Points) -> DataFrame:
@@ -54,17 +60,20 @@ def tally_users(users: Users, settings: Settings, points: Points) -> DataFrame:
     return users.map_batches(partial(_tally_columns, settings=settings, points=points), schema)
 
 
-def _climb(users: Users, settings: Settings) -> Array:
+def _climb(users: Users, settings: Settings, constant: int | None) -> Array:
     """Seek the most precise weights by SPSA. Return the best few, and some weights around them."""
+    idle = [constant] if constant is not None and settings.blend == "soft" else []
 
     def hits(weights: Array, _seed: int) -> Array:
         # Users' draws depend on their ids alone, so all points share their random numbers.
+        weights = np.insert(weights, idle, 0, axis=1)
         points = Points.product(settings.blend, weights, [settings.resolved_diversity])
         return add_up(tally_users(users, settings, points)).folds.hits.sum(axis=(0, 1))
 
-    path = spsa(hits, users.decoder.components, _SPSA_STEPS, _SPSA_DIRECTIONS, abs(settings.seed))
-    ends = finalists(path)
-    return np.unique(np.vstack([ends, neighbours(path[-1])]), axis=0)
+    free = users.decoder.components - len(idle)
+    path = spsa(hits, free, _SPSA_STEPS, _SPSA_DIRECTIONS, abs(settings.seed))
+    found = np.unique(np.vstack([finalists(path), neighbours(path[-1])]), axis=0)
+    return np.insert(found, idle, 0, axis=1)
 
 
 def _in_pieces(

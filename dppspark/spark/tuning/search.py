@@ -17,6 +17,7 @@ DIVERSITIES = {
 """What each mode tries by default. Sampling loses precision much sooner than greedy does."""
 
 MAX_POINTS = 10_000
+_BLENDS = {"greedy": "soft", "sample": "kernel"}
 _DEFAULT_GRID_SIZE = 66
 _MOST_COMPONENTS_ON_GRID = 4
 _CHOICES = {
@@ -36,11 +37,12 @@ class Search:
         exchange_rate: For `tradeoff`, the share of top-k's precision that is worth removing all
             of top-k's redundancy.
         diversities: The values of `diversity` to try. None, a range that suits the mode.
-        blends: The blends to compare. None, only the one that is served.
+        blends: The blends to compare. None, "soft" for greedy slates and "kernel" for samples.
         method: `grid`, `spsa`, or `auto` for a grid with up to four components.
         grid_steps: Weights on the grid are multiples of one over this. None, 10 or fewer.
         level: The finest level that gets weights of its own.
         shrinkage: How many clicks the parent's answer counts for. None, chosen on held-out data.
+        constant: The position of a component that scores all items alike, if there is one.
     """
 
     objective: str = "diversity"
@@ -52,6 +54,7 @@ class Search:
     grid_steps: int | None = None
     level: str = "user"
     shrinkage: float | None = None
+    constant: int | None = None
 
     def __post_init__(self) -> None:
         for name, choices in _CHOICES.items():
@@ -74,12 +77,19 @@ class Search:
         given = DIVERSITIES[mode] if self.diversities is None else self.diversities
         return sorted({float(diversity) for diversity in given})
 
-    def check_size(self, components: int, mode: str) -> None:
-        """Refuse a grid that is too large, before any data is read."""
-        if not self.uses_grid(components):
-            return
-        grid = simplex_grid(components, self.steps(components))
-        count = len(grid) * len(self.diversities_for(mode)) * (len(set(self.blends or ())) or 1)
+    def blends_for(self, mode: str) -> list[str]:
+        """Return the blends to try, each once."""
+        return list(dict.fromkeys(self.blends or [_BLENDS[mode]]))
+
+    def check(self, components: int, mode: str) -> None:
+        """Refuse a search that is too large or does not suit the mode, before any data is read."""
+        for blend in self.blends_for(mode):
+            Settings(blend=blend, mode=mode)
+        if self.uses_grid(components):
+            weights = len(simplex_grid(components, self.steps(components)))
+        else:
+            weights = len(neighbours(np.full(components, 1 / components)))
+        count = weights * len(self.diversities_for(mode)) * len(self.blends_for(mode))
         if count > MAX_POINTS:
             raise InputError(
                 f"tuning would try {count:,} settings per user, and the limit is {MAX_POINTS:,}. "
@@ -129,7 +139,7 @@ class Points:
     @property
     def is_top_k(self) -> np.ndarray:
         """Which points are plain top-k on the weighted scores."""
-        return (self.blend == "kernel") & (self.diversity == 0)
+        return np.isin(self.blend, ("kernel", "soft")) & (self.diversity == 0)
 
 
 def neighbours(weights: np.ndarray) -> np.ndarray:
