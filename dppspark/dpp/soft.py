@@ -2,9 +2,9 @@
 
 Its similarity is `S = 0.5 + 0.1 cos + 0.4 I`. The identity makes every set possible, and the
 constant makes `log det S` fall almost in step with the slate's mean cosine, sign included. Its
-quality is `log q^2 = sharpness * z / 10`, where `z` is the weighted sum of the scores, standardised.
+quality is `log q^2 = sharpness * z / 10`, where `z` is the weighted sum of scores, standardised.
 
-Every residual moves at every pick, so nothing is gained by updating them lazily, as `greedy` does.
+Every residual moves at every pick, so updating them lazily, as `greedy` does, gains nothing.
 A user's cosines are kept instead, for the many slates that tuning asks of them.
 """
 

@@ -46,8 +46,7 @@ class Tuning(Section):
     """
 
     holdout_days: PositiveInt = 7
-    feedback: Blend = Literal["mixture", "kernel", "eigen", "soft"]
-Feedback = "events"
+    feedback: Feedback = "events"
     min_value: float | None = None
     objective: Literal["diversity", "precision", "tradeoff"] = "diversity"
     max_loss: Share = 0.05
