@@ -75,9 +75,8 @@ class Decoder:
         slots = plain(np.where(positions == NO_POSITION, -1, positions - 1), np.int32)
         keep = settle_pins(pins, slots, excluded, catalogue.caps, self.k)
         kept = pins.where(keep)
-        return found._replace(pins=kept, pin_slots=slots[keep]), np.diff(
-            pins.offsets - kept.offsets
-        )
+        lost = np.diff(pins.offsets - kept.offsets)
+        return found._replace(pins=kept, pin_slots=slots[keep]), lost
 
 
 def _rows_if_given(users: pa.RecordBatch, name: str, catalogue: Catalogue) -> Ragged:

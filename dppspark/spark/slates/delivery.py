@@ -17,7 +17,7 @@ Reader = Callable[[Iterator[pa.RecordBatch]], Iterator[tuple[pa.RecordBatch, Cat
 
 BROADCAST_BYTES = 256 * 2**20
 CONNECT_BYTES = 64 * 2**20  # on Spark Connect the catalogue travels inside the query's message
-_CANDIDATES_AT_ONCE = 500_000
+_CANDIDATES_AT_ONCE = 100_000  # few enough for the working arrays to stay in the cache
 
 
 def broadcast_limit(frame: DataFrame) -> int:

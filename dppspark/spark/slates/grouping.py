@@ -134,25 +134,24 @@ def trim_lists(users: DataFrame, components: int, limit: int) -> DataFrame:
 
     A user keeps one more for each of their exclusions, which therefore cannot starve them.
     """
-    names, most = ["item_id", *score_names(components)], F.lit(limit)
+    names, most = ["item_id", *score_names(components)], str(limit)
     if "exclude" in users.columns:
-        most += F.greatest(F.size("exclude"), F.lit(0))
-
-    def best(score: str) -> Column:
-        worth = F.transform(
-            score, lambda s: F.when(F.abs(s) < float("inf"), -s).otherwise(float("inf"))
-        )
-        places = F.sequence(F.lit(0), F.size("item_id") - 1).alias("place")
-        ranked = F.sort_array(F.arrays_zip(worth.alias("worth"), "item_id", places))
-        return F.slice(ranked, 1, most)["place"]
-
-    def merged(name: str) -> Column:
-        taken = F.transform("kept", lambda place: F.get(name, place))
-        return F.coalesce(taken, F.col(name)).alias(name)
-
+        most += " + greatest(size(exclude), 0)"
+    # In SQL, since each Column call is a trip to the JVM. No text of the caller's is in it.
+    best = [
+        f"""slice(sort_array(transform({score}, (s, place) -> struct(
+            IF(abs(s) < double('inf'), -s, double('inf')) AS worth, item_id[place] AS id, place
+        ))), 1, {most}).place"""
+        for score in names[1:]
+    ]
     # Of places, not of structs, for which `array_distinct` takes quadratic time.
-    kept = F.array_distinct(F.concat(*[best(score) for score in names[1:]]))
-    return users.withColumn("kept", F.when(F.size("item_id") > most, kept)).select(
-        *[merged(name) if name in names else name for name in users.columns],
-        F.when(F.col("kept").isNotNull(), F.size("item_id") - F.size("kept")).alias("trimmed"),
+    kept = f"IF(size(item_id) > {most}, array_distinct(concat({', '.join(best)})), NULL) AS kept"
+    return users.selectExpr("*", kept).selectExpr(
+        *[
+            f"coalesce(transform(kept, place -> {name}[place]), {name}) AS {name}"
+            if name in names
+            else name
+            for name in users.columns
+        ],
+        "IF(kept IS NULL, NULL, size(item_id) - size(kept)) AS trimmed",
     )

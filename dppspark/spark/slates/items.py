@@ -79,21 +79,20 @@ def _measured(frame: DataFrame) -> tuple[DataFrame, int]:
     is_array = isinstance(frame.schema["features"].dataType, ArrayType)
     values = features if is_array else features["values"]
     width = F.size(values) if is_array else features["size"]
-    example = F.struct(width.alias("width"), "item_id")
-    found = frame.agg(
-        F.count("*").alias("items"),
-        F.sum(F.size(values)).alias("values"),
-        (F.lit(0) if is_array else F.count(features["indices"])).alias("sparse"),
-        F.min(example).alias("least"),
-        F.max(example).alias("most"),
+    count, total, sparse, least, most = frame.agg(
+        F.count("*"),
+        F.sum(F.size(values)),
+        F.lit(0) if is_array else F.count(features["indices"]),
+        F.min(width),
+        F.max(width),
     ).collect()[0]
-    if not found["items"]:
+    if not count:
         raise InputError("items: no row has both an id and features.")
-    least, most = found["least"], found["most"]
-    if least.width != most.width:
+    if least != most:
+        ids = dict(frame.groupBy(width).agg(F.min("item_id")).collect())
         raise InputError(
-            f"items: feature vectors differ in length. Item {least.item_id!r} has {least.width} "
-            f"values and item {most.item_id!r} has {most.width}."
+            f"items: feature vectors differ in length. Item {ids[least]!r} has {least} values "
+            f"and item {ids[most]!r} has {most}."
         )
-    size = (8 if found["sparse"] else 4) * found["values"] + 8 * len(frame.columns) * found["items"]
-    return frame if found["sparse"] else frame.withColumn("features", values), size
+    size = (8 if sparse else 4) * total + 8 * len(frame.columns) * count
+    return frame if sparse else frame.withColumn("features", values), size

@@ -4,15 +4,18 @@ import numpy as np
 import pyarrow as pa
 from pyspark.sql import types as T
 
-from dppspark.dpp.arrays import Array
+from dppspark.dpp.arrays import Array, Ragged
+from dppspark.dpp.batch import Batch
 from dppspark.dpp.layout import FALLBACK, PINNED, SOURCES
+from dppspark.dpp.lists import DROP_REASONS
 from dppspark.dpp.propensities import propensities
 from dppspark.dpp.settings import Settings
 from dppspark.dpp.slates import choose_slates
-from dppspark.spark.arrow import as_lists, lengths
+from dppspark.spark.arrow import as_lists
 from dppspark.spark.slates.batches import DROPS, UserBatch
 from dppspark.spark.slates.weights import Weights
 
+# A short slate gets the first of these that holds.
 SHORT_REASONS = ("null_user", "caps", "exclusions", "no_candidates", "few_candidates")
 
 
@@ -46,21 +49,25 @@ def slate_columns(users: UserBatch, settings: Settings, weights: Weights) -> lis
         chances, exact = propensities(batch, settings, shares, diversity, slates)
         columns += [as_lists(sizes, pa.array(chances[shown])), exact]
     usable = np.diff(batch.lists.offsets)
-    received = lengths(table["item_id"]) + _lost_in_the_jvm(table)
+    received = usable + sum(drops[reason] for reason in DROP_REASONS)
     lost = {reason: np.where(nobody, 0, counts) for reason, counts in drops.items()}
     lost["null_user"] = np.where(nobody, received, 0)
-    reasons = _short_reasons(
-        nobody, sizes, usable, lost["excluded"] + lost["ineligible"], settings.k
-    )
+    causes = [
+        nobody,
+        usable + _extra_pins(batch) > sizes,
+        lost["excluded"] + lost["ineligible"] > 0,
+        usable == 0,
+        sizes < settings.k,
+    ]
+    reasons = pa.array(SHORT_REASONS).take(pa.array(np.argmax(causes, 0), mask=sizes == settings.k))
     return [*columns, reasons, received, *[lost[reason] for reason in DROPS]]
 
 
-def _lost_in_the_jvm(table: pa.RecordBatch) -> Array:
-    names = {"null_items", "trimmed"} & set(table.schema.names)
-    return np.sum([table[name].fill_null(0).to_numpy() for name in names], axis=0)
-
-
-def _short_reasons(nobody: Array, sizes: Array, usable: Array, barred: Array, k: int) -> pa.Array:
-    """Return the first of `SHORT_REASONS` that holds for each short slate; null for a full one."""
-    holds = np.array([nobody, usable > sizes, barred > 0, usable == 0, sizes < k])
-    return pa.array(SHORT_REASONS).take(pa.array(holds.argmax(axis=0), mask=sizes == k))
+def _extra_pins(batch: Batch) -> Array:
+    """Count each user's pins that are not among their candidates."""
+    pins, own = batch.constraints.pins, Ragged(batch.lists.offsets, batch.lists.rows)
+    if not len(pins.values):
+        return np.zeros(batch.users, np.int64)
+    ascending, wanted = own.owners() << 32 | own.values, pins.owners() << 32 | pins.values
+    absent = np.searchsorted(ascending, wanted) == np.searchsorted(ascending, wanted, "right")
+    return np.diff(pins.where(absent).offsets)

@@ -83,6 +83,16 @@ def test_an_impossible_slate_is_short_with_its_reason(candidates, items):
         assert max(len(row.item_id) for row in slates) <= 4
 
 
+def test_a_pin_that_is_no_candidate_does_not_hide_why_a_slate_is_short(spark, items):
+    ranked = items.selectExpr("explode(array(1, 2)) AS user_id", "item_id", "1.0 AS score")
+    ranked = ranked.where("item_id IN (0, 2) OR (item_id = 1 AND user_id = 1)")
+    kinds = items.selectExpr("item_id", "features", "IF(item_id < 2, 'first', NULL) AS kind")
+    rules = Rules(pins=spark.sql("SELECT 9L AS item_id"), caps={"kind": 1})
+    slates = user_slates(ranked, kinds, Settings(k=5), ["score"], rules=rules).collect()
+    found = {row.user_id: (len(row.item_id), row.short_reason) for row in slates}
+    assert found == {1: (3, "caps"), 2: (3, "few_candidates")}
+
+
 def test_a_misspelt_user_column_does_not_exclude_for_everyone(candidates, items):
     with pytest.raises(InputError, match="exclude: no column 'user_id'"):
         diversify(candidates, items, exclude=candidates.withColumnRenamed("user_id", "userId"))
