@@ -7,10 +7,18 @@ from dppspark.errors import InputError
 # Raised on a Python worker, or by `raise_error` inside a query.
 _OURS = re.compile(r"InputError: (.+?)(?: SQLSTATE: \w+)?$", re.MULTILINE)
 
+_PYTHON_MEMORY = (
+    "The driver's Python ran out of memory. Give it more, or lower candidates.als.max_events, "
+    "candidates.als.rank or candidates.max_items."
+)
 _CAUSES = {
     r"OutOfMemoryError|UNABLE_TO_ACQUIRE_MEMORY|SparkOutOfMemory": (
         "Spark ran out of memory. Raise --driver-memory (in local mode) or --executor-memory, "
         "or set driver.memory under [spark]."
+    ),
+    r"bigger than spark.driver.maxResultSize": (
+        "Too much was sent to the driver. Lower candidates.als.max_events or candidates.max_items, "
+        "or raise driver.maxResultSize under [spark]."
     ),
     r"No space left on device": "A disk is full. Free some space, or move spark.local.dir.",
     r"No module named '(?:dppspark|numba|pyarrow|pandas|numpy)": (
@@ -61,6 +69,8 @@ def user_message(error: BaseException) -> str | None:
     """Return the message for a mistake in the input or set-up, or None for any other failure."""
     if isinstance(error, InputError):
         return str(error)
+    if isinstance(error, MemoryError):
+        return _PYTHON_MEMORY
     text = _full_text(error)
     if ours := _OURS.findall(text):
         return ours[-1].strip()

@@ -20,41 +20,39 @@ from threadpoolctl import threadpool_limits
 
 from dppspark.app.config import Config
 from dppspark.app.inputs import read_inputs
-from dppspark.app.inputs.generation import load_catalogue
+from dppspark.app.inputs.generation import load_inventory
 from dppspark.app.session import start_session
 from dppspark.spark.arrow import collect_arrow
-from dppspark.spark.candidates.catalogue import Catalogue
 from dppspark.spark.candidates.generate import Recipe, user_queries
 from dppspark.spark.candidates.history import Histories
 from dppspark.spark.candidates.index import search
-from dppspark.spark.candidates.interactions import user_histories
+from dppspark.spark.candidates.inventory import Inventory
 
 SAMPLE, BEST = 500, 50
 
 
-def fit(spark: SparkSession, config: Config, before: date) -> tuple[Catalogue, np.ndarray]:
-    """Return the catalogue that the job would build, and a sample of users' long-term queries."""
+def fit(spark: SparkSession, config: Config, before: date) -> tuple[Inventory, np.ndarray]:
+    """Return the inventory that the job would build, and a sample of users' long-term queries."""
     with read_inputs(spark, config, before) as inputs:
         log = inputs.sources.log
         assert log is not None
-        catalogue = load_catalogue(log, inputs.items, 1, inputs.limits, {}, personal=True, k=10)
-        sample = inputs.users.orderBy(F.hash("user_id")).limit(SAMPLE)
-        histories = collect_arrow(user_histories(log.pairs.join(sample, "user_id", "semi")))
-    liked = Histories(histories["history"].combine_chunks(), catalogue.keys).liked()
-    return catalogue, user_queries(*liked, catalogue, Recipe(("long_term",)))[:, 0]
+        inventory = load_inventory(inputs.sources, inputs.items, inputs.rules, {}, personal=True)
+        histories = collect_arrow(log.histories.orderBy(F.hash("user_id")).limit(SAMPLE))
+    liked = Histories(histories["history"].combine_chunks(), inventory.keys).liked()
+    return inventory, user_queries(*liked, inventory, Recipe(("long_term",)))[:, 0]
 
 
-def compare(catalogue: Catalogue, queries: np.ndarray) -> list[str]:
-    targets = catalogue.interest.targets(catalogue.shelf.rankings[-1])
-    blocked = np.zeros(len(catalogue.keys), bool)
+def compare(inventory: Inventory, queries: np.ndarray) -> list[str]:
+    targets = inventory.interest.targets(inventory.shelf.rankings[-1])
+    blocked = np.zeros(len(inventory.keys), bool)
 
     def indexed() -> list[np.ndarray]:
-        return [search(catalogue.shelf.personal, query, blocked, BEST) for query in queries]
+        return [search(inventory.shelf.personal, query, blocked, BEST) for query in queries]
 
     def exact() -> np.ndarray:
         scores = (chunk @ targets.T for chunk in np.array_split(queries, 10))
         best = np.concatenate([np.argpartition(chunk, -BEST)[:, -BEST:] for chunk in scores])
-        return catalogue.shelf.rankings[-1][best]
+        return inventory.shelf.rankings[-1][best]
 
     recalls = [len(np.intersect1d(*pair)) / BEST for pair in zip(indexed(), exact(), strict=True)]
     with threadpool_limits(1):

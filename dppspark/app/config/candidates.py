@@ -15,8 +15,9 @@ Name = Annotated[str, Field(pattern=r"^[A-Za-z][A-Za-z0-9_]*$")]
 # Chosen by measurement; see "Slate quality" in docs/benchmarks.md.
 _WEIGHTS = {"long_term": 0.6, "short_term": 0.2, "trending": 0.2, "diversity": 0.0}
 _MODEL_WEIGHT = 0.3
+MAX_ITEMS = 3_000_000
 _RESERVED = ("user_id", "item_id", "fallback")
-_FOR_TABLES = {"scores", "format", "options", "names", "where", "columns"}
+_FOR_TABLES = {"scores", "format", "options", "names", "where", "columns", "decimal_ids"}
 _FOR_GENERATION = {"components", "profiles", "short_term_half_life_days"}
 
 
@@ -27,23 +28,23 @@ class Users(Source):
 
 
 class Als(Section):
-    """The settings of Spark's implicit-feedback ALS.
+    """The settings of implicit-feedback ALS.
 
     Attributes:
         rank: The length of the learned vectors.
         iterations: Passes over the training pairs.
-        regularization: Spark's `regParam`.
+        regularization: The penalty on a vector's squared length, for each of its events.
         alpha: How much more an event counts than the lack of one.
         max_events: Past this many events, ALS is fitted on a hashed sample of users.
-        blocks: Parallel tasks. With more than one, reruns can differ in the last bits.
+        blocks: How many blocks of rows the driver solves at once. Unset, one for each core.
     """
 
     rank: Annotated[int, Field(ge=2, le=256)] = 16
-    iterations: Annotated[int, Field(ge=1, le=25)] = 5
+    iterations: Annotated[int, Field(ge=1, le=100)] = 10
     regularization: PositiveFloat = 0.1
     alpha: PositiveFloat = 10.0
     max_events: PositiveInt = 20_000_000
-    blocks: PositiveInt = 1
+    blocks: PositiveInt | None = None
 
 
 class Candidates(Source):
@@ -62,7 +63,8 @@ class Candidates(Source):
         short_term_half_life_days: How fast an event fades, from the user's latest one. Unset,
             the half-life of trending.
         users: Users who get a slate even if they have no events.
-        max_items: Past this many items, only the most active are candidates.
+        max_items: Past this many items, only the most active are candidates. Unset, more than
+            `MAX_ITEMS` is an error.
         max_scanned: The most items that the index scores for one user and component.
         als: How item vectors are learned.
     """
@@ -84,7 +86,7 @@ class Candidates(Source):
     trending_half_life_days: PositiveFloat | None = None
     short_term_half_life_days: PositiveFloat | None = None
     users: Users | None = None
-    max_items: PositiveInt = 3_000_000
+    max_items: PositiveInt | None = None
     max_scanned: PositiveInt = 16_384
     als: Als = Als()
 

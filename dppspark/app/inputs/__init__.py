@@ -8,7 +8,7 @@ from pyspark.sql import DataFrame, SparkSession
 from dppspark.app.config import Config
 from dppspark.app.inputs.assemble import Inputs
 from dppspark.app.inputs.counts import Counts
-from dppspark.app.inputs.generation import Limits
+from dppspark.app.inputs.generation import GenerationRules
 from dppspark.app.inputs.reading import read_sources
 from dppspark.app.progress import Stages
 from dppspark.spark.slates.rules import Rules
@@ -43,7 +43,7 @@ def read_inputs(
             users = ids.match(users.select("user_id"), "users")
         if pairs is not None:
             pairs = ids.match(pairs.select("user_id", "item_id"), "pairs")
-        return Inputs(sources, Limits(rules or Rules(), ids), users, pairs)
+        return Inputs(sources, GenerationRules(rules or Rules(), ids), users, pairs)
     except BaseException:
         cleanup.close()
         raise

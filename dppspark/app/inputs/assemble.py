@@ -10,12 +10,12 @@ from pyspark.sql import functions as F
 
 from dppspark.app.inputs.counts import Counts, count_inputs
 from dppspark.app.inputs.features import describe_items
-from dppspark.app.inputs.generation import Limits, load_catalogue
+from dppspark.app.inputs.generation import GenerationRules, load_inventory
 from dppspark.app.inputs.reading import Sources
 from dppspark.app.inputs.scoring import item_scores, with_pair_scores
 from dppspark.app.inputs.table import as_long, has_lists, with_fallback
 from dppspark.spark.candidates.generate import Recipe, generate_candidates
-from dppspark.spark.candidates.interactions import user_histories
+from dppspark.spark.candidates.interactions import with_marks
 
 _MIN_CANDIDATES = 100
 
@@ -28,7 +28,7 @@ class Inputs:
     """
 
     sources: Sources
-    limits: Limits
+    rules: GenerationRules
     only_users: DataFrame | None = None
     only_pairs: DataFrame | None = None
     _half_life: float | None = None
@@ -57,7 +57,9 @@ class Inputs:
     def users(self) -> DataFrame:
         """user_id of everyone in the events, the candidates table or the users table."""
         sources = self.sources
-        frames = (sources.log.pairs if sources.log else None, sources.table, sources.newcomers)
+        if sources.log and sources.table is None and sources.newcomers is None:
+            return sources.log.histories.select("user_id")
+        frames = (sources.log.histories if sources.log else None, sources.table, sources.newcomers)
         ids = [frame.select("user_id") for frame in frames if frame is not None]
         return reduce(lambda left, right: left.union(right), ids).dropna().distinct()
 
@@ -67,7 +69,7 @@ class Inputs:
         log, settings = self.sources.log, self.sources.settings
         if log is None or not settings.is_table or not settings.exclude_seen:
             return None
-        return log.pairs.where("seen").select("user_id", "item_id")
+        return log.events.where("clicked").select("user_id", "item_id").distinct()
 
     @cached_property
     def candidates(self) -> DataFrame:
@@ -78,10 +80,12 @@ class Inputs:
     @property
     def counts(self) -> Counts:
         """What was read, and what could not be used."""
-        return self._counts.model_copy(update={"trending_half_life_days": self._half_life})
+        notes = self._counts.item_notes | (log.limit.left_out if (log := self.sources.log) else {})
+        late = {"trending_half_life_days": self._half_life, "item_notes": notes}
+        return self._counts.model_copy(update=late)
 
     def close(self) -> None:
-        """Free the cached frames and the broadcast catalogue."""
+        """Free the cached frames and the broadcast inventory."""
         self.sources.cleanup.close()
 
     def __enter__(self) -> Self:
@@ -130,15 +134,12 @@ class Inputs:
             short_term_half_life=settings.short_term_half_life_days,
             wanted_only=self.only_pairs is not None,
         )
-        size = sources.items.size if sources.items else 1
-        personal = bool(recipe.personal)
-        catalogue = load_catalogue(sources.log, self.items, size, self.limits, shared, personal, k)
-        self._half_life = catalogue.half_life
-        broadcast = self.items.sparkSession.sparkContext.broadcast(catalogue)
+        inventory = load_inventory(sources, self.items, self.rules, shared, bool(recipe.personal))
+        self._half_life = inventory.half_life
+        broadcast = self.items.sparkSession.sparkContext.broadcast(inventory)
         sources.cleanup.callback(broadcast.unpersist)
-        pairs, newcomers = sources.log.pairs, sources.newcomers
-        histories = user_histories(
-            pairs, settings.exclude_seen, self.limits.exclude, newcomers, self.only_pairs
+        histories = with_marks(
+            sources.log.histories, self.rules.exclude, sources.newcomers, self.only_pairs
         )
         if without is not None:
             histories = histories.join(without.select("user_id"), "user_id", "anti")

@@ -7,6 +7,7 @@ from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
 from dppspark.app.inputs.reading import Sources
+from dppspark.spark.candidates.keys import item_key
 
 
 class Counts(BaseModel):
@@ -58,11 +59,13 @@ def _states(sources: Sources, users: DataFrame) -> DataFrame:
     table, log = sources.items, sources.log
     if table is None:
         assert log is not None
-        items = log.activity.select(F.lit(False).alias("conflicting"))
+        items = log.items.select(F.lit(False).alias("conflicting"))
     elif log is None:
         items = table.frame
     else:
-        items = table.frame.join(log.activity.select("item_id"), "item_id", "full")
+        listed = table.frame.select(item_key().alias("key"), "conflicting")
+        rows = listed.union(log.items.select("key", F.lit(None)))
+        items = rows.groupBy("key").agg(F.max("conflicting").alias("conflicting"))
     conflicting = F.col("conflicting")
     state = F.when(conflicting, "conflicting").when(~conflicting, "item").otherwise("absent")
     return items.select(state.alias("state")).union(users.select(F.lit("user")))

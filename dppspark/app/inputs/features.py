@@ -7,13 +7,13 @@ from dppspark.app.config.items import Items
 from dppspark.app.inputs.reading import Sources
 from dppspark.app.sources import as_number
 from dppspark.errors import InputError
+from dppspark.spark.candidates.als import ItemVectors
+from dppspark.spark.candidates.keys import item_key
 from dppspark.spark.columns import named
 from dppspark.spark.features.blocks import (
     Block,
-    dense_block,
     identity_block,
     rank_block,
-    sparse_rows,
     suit_dense,
     token_blocks,
     vector_block,
@@ -21,38 +21,33 @@ from dppspark.spark.features.blocks import (
 from dppspark.spark.features.combine import with_features
 from dppspark.spark.features.tokens import tag_list, word_list
 
-_LEARNED = "_learned"
 _TEXT = " (text)"  # ends the name of a text block, since a column may also serve as tags
 
 
 def describe_items(sources: Sources) -> DataFrame:
     """Return item_id, `features`, `title`, any tag lists, and the table's other columns."""
     section, table = sources.config.items or Items.model_construct(), sources.items
-    items = table.frame.drop("conflicting") if table else None
-    if items is None or section.uses_learned:
-        items = _with_learned(items, sources)
+    log = sources.log
+    learned = log.learned if log and section.uses_learned else None
+    if table is not None:
+        items, size = table.frame.drop("conflicting"), table.size
+    else:
+        assert log is not None
+        items, size = log.events.select("item_id").distinct(), 0
     with sources.stages("describe items"):
-        size, rank = table.size if table else 0, sources.settings.als.rank
-        return _with_title(_with_tags(_with_features(items, size, section, rank), section))
+        return _with_title(_with_tags(_with_features(items, size, section, learned), section))
 
 
-def _with_learned(items: DataFrame | None, sources: Sources) -> DataFrame:
-    """Add the ALS vector, or zeros, to `items`. With no table, the items are those of the log."""
-    assert sources.log is not None
-    learned = sources.log.learned.select("item_id", F.col("vector").alias(_LEARNED))
-    joined = learned if items is None else items.join(learned, "item_id", "left")
-    zeros = F.array_repeat(F.lit(0.0).cast("float"), sources.settings.als.rank)
-    return joined.withColumn(_LEARNED, F.coalesce(_LEARNED, zeros))
-
-
-def _with_features(items: DataFrame, size: int, section: Items, rank: int) -> DataFrame:
-    vectors = [*section.embedding, *[_LEARNED] * section.uses_learned]
-    blocks, share = _blocks(items, size, section), section.individual_share
-    if len(vectors) == 1 and not blocks and not share:  # nothing to combine
+def _with_features(
+    items: DataFrame, size: int, section: Items, learned: ItemVectors | None
+) -> DataFrame:
+    vectors, share = section.embedding, section.individual_share
+    blocks = _blocks(items, size, section)
+    if len(vectors) == 1 and not (blocks or share or learned):  # nothing to combine
         return items.withColumn("features", named(vectors[0])).drop(*set(vectors) - {"features"})
-    blocks |= {name: vector_block(items, name) for name in section.embedding}
-    if section.uses_learned:
-        blocks["learned"] = dense_block(F.col(_LEARNED), rank)
+    blocks |= {name: vector_block(items, name) for name in vectors}
+    if learned:
+        blocks["learned"] = Block(item_key(), learned, 0)
     parts = list(blocks.values())
     weights = [section.weights.get(name.removesuffix(_TEXT), 1.0) for name in blocks]
     if share:
@@ -80,13 +75,9 @@ def _numeric_block(items: DataFrame, section: Items) -> Block:
     numbers = {name: as_number(items, name, "items") for name in section.numeric}
     if section.numeric_similarity == "rank":
         return rank_block(items, list(numbers.values()))
-    from dppspark.spark.mondrian.similarity import laplace_features  # slow to import
+    from dppspark.spark.mondrian.similarity import laplace_block  # slow to import
 
-    settings = section.mondrian
-    cells = laplace_features(
-        items.withColumns(numbers), list(numbers), settings.lifetime, settings.trees
-    )
-    return Block(cells, sparse_rows, None)
+    return laplace_block(items, numbers, section.mondrian.lifetime, section.mondrian.trees)
 
 
 def _with_tags(items: DataFrame, section: Items) -> DataFrame:

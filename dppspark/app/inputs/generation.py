@@ -4,26 +4,21 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import reduce
 
-import pyarrow.compute as pc
 from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 
 from dppspark.app.inputs.ids import IdTypes
-from dppspark.app.inputs.log import Log
+from dppspark.app.inputs.reading import Sources
 from dppspark.errors import InputError
-from dppspark.spark.candidates.catalogue import (
-    Catalogue,
-    build_catalogue,
-    collect_items,
-    offered_items,
-)
-from dppspark.spark.candidates.interactions import item_key
+from dppspark.spark.arrow import collect_arrow
+from dppspark.spark.candidates.inventory import Inventory, Stocking, build_inventory, offered_items
+from dppspark.spark.candidates.keys import find_keys
 from dppspark.spark.columns import require_columns
 from dppspark.spark.slates.rules import Columns, Rules
 
 
 @dataclass(frozen=True)
-class Limits:
+class GenerationRules:
     """The hard rules that generation applies."""
 
     rules: Rules
@@ -50,43 +45,38 @@ class Limits:
         return [self.ids.match(table.select(*columns), "exclude") for table in tables]
 
 
-def load_catalogue(
-    log: Log,
+def load_inventory(
+    sources: Sources,
     items: DataFrame,
-    size: int,
-    limits: Limits,
+    rules: GenerationRules,
     scores: Mapping[str, Column],
     personal: bool,
-    k: int,
-) -> Catalogue:
-    """Bring the `size` items to the driver and index them. Only a `personal` one needs ALS."""
-    activity = log.learned if personal else log.activity
-    caps = limits.rules.caps or {}
+) -> Inventory:
+    """Bring the described `items` to the driver and index them. Only `personal` scores need ALS."""
+    log, caps = sources.log, rules.rules.caps or {}
+    assert log is not None
+    offered = offered_items(rules.allowed(items), caps, scores)
+    if log.limit.cuts(offered, sources.items.size if sources.items else log.tally.rows, "to offer"):
+        ranked = log.trend.most_active(offered.join(log.items, "key", "left"), log.limit.most)
+        offered = ranked.select(offered.columns)
+    learned = log.learned if personal else None
     with log.stages("index items"):
-        offered = offered_items(limits.allowed(items), caps, scores)
-        if (stride := -(-size // log.settings.max_items)) > 1:
-            offered = _active_or_sampled(offered, log.activity, stride)
-        table = collect_items(activity, offered)
-        if not pc.any(pc.and_(table["users"].is_valid(), table["scores"].is_valid())).as_py():
-            _require_shared_ids(log.activity, items)
-        # Twice k leaves room for pins, which use up caps of their own.
-        return build_catalogue(
-            table, log.trend, list(scores), list(caps.values()), 2 * k, log.settings.max_scanned
-        )
+        table = collect_arrow(offered)
+        if not len(find_keys(table["key"].to_numpy(), log.activity.keys)[1]):
+            _require_shared_ids(log.events, items)
+        if not len(table):
+            raise InputError(
+                "rules: no item may be shown. Check eligible and exclude under [rules]."
+            )
+        spread = 2 * sources.config.slates.k  # leaves room for pins, which use up caps of their own
+        stocking = Stocking(list(scores), list(caps.values()), spread, log.settings.max_scanned)
+        return build_inventory(table, log.activity, log.trend, learned, stocking)
 
 
-def _require_shared_ids(activity: DataFrame, items: DataFrame) -> None:
-    if activity.join(items, "item_id", "semi").isEmpty():
-        logged, listed = (
-            frame.agg(F.min("item_id")).collect()[0][0] for frame in (activity, items)
-        )
+def _require_shared_ids(events: DataFrame, items: DataFrame) -> None:
+    if events.join(items, "item_id", "semi").isEmpty():
+        logged, listed = (frame.agg(F.min("item_id")).collect()[0][0] for frame in (events, items))
         raise InputError(
             f"items: no item of the events is in the item table. The events have ids such as "
             f"{logged!r}, and the table {listed!r}. Check columns.item under [events] and [items]."
         )
-
-
-def _active_or_sampled(offered: DataFrame, activity: DataFrame, stride: int) -> DataFrame:
-    marked = offered.join(activity.select("item_id", "number"), "item_id", "left")
-    sampled = F.pmod(item_key(), F.lit(stride)) == 0
-    return marked.where(F.col("number").isNotNull() | sampled).drop("number")

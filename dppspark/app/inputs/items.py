@@ -10,14 +10,14 @@ from pyspark.sql.types import StringType
 from dppspark.app.config.items import Items
 from dppspark.app.inputs.log import Keep
 from dppspark.app.sources import as_time, read_source
-from dppspark.app.sources.values import try_cast
+from dppspark.app.sources.values import is_before, try_cast
 from dppspark.errors import InputError
 from dppspark.spark.columns import named, require_columns, type_of
 from dppspark.spark.features.rows import one_row_per_item
 
 
 @dataclass(frozen=True)
-class ItemTable:
+class UniqueItems:
     """`frame` has one row per item, and `conflicting`: whether the item's rows disagreed."""
 
     frame: DataFrame
@@ -35,8 +35,7 @@ def read_item_rows(spark: SparkSession, section: Items, before: date) -> DataFra
     if "time" not in section.columns:
         return rows
     rows = rows.withColumn("time", as_time(rows, "time", "items", section.time_format))
-    earlier = F.col("time") < F.lit(before.isoformat()).cast("timestamp")
-    return rows.where(earlier | F.col("time").isNull())
+    return rows.where(is_before(before) | F.col("time").isNull())
 
 
 def _with_parsed_vectors(rows: DataFrame, name: str) -> DataFrame:
@@ -46,7 +45,7 @@ def _with_parsed_vectors(rows: DataFrame, name: str) -> DataFrame:
     return rows.withColumn(name, try_cast(name, "array<float>"))
 
 
-def item_table(rows: DataFrame, section: Items, keep: Keep) -> ItemTable:
+def reduce_items(rows: DataFrame, section: Items, keep: Keep) -> UniqueItems:
     """Reduce `rows` to one per item. A table that has no repeats is not shuffled."""
     if not section.embedding:  # those are too wide to hold twice
         rows = keep(rows)
@@ -56,7 +55,7 @@ def item_table(rows: DataFrame, section: Items, keep: Keep) -> ItemTable:
         raise InputError(f"items: {section.place} has no item. Check where under [items].")
     rows = rows.where(F.col("item_id").isNotNull())
     if with_id == size:
-        return ItemTable(rows.withColumn("conflicting", F.lit(False)), size, total - with_id)
+        return UniqueItems(rows.withColumn("conflicting", F.lit(False)), size, total - with_id)
     described_by = [*section.feature_columns, *(["title"] if "title" in rows.columns else [])]
     unique = one_row_per_item(rows, described_by, dated="time" in section.columns)
-    return ItemTable(keep(unique), size, total - with_id)
+    return UniqueItems(keep(unique), size, total - with_id)

@@ -1,5 +1,6 @@
 """The event log, and what is learned from it. Each part is computed when first needed."""
 
+import os
 from collections.abc import Callable
 from dataclasses import dataclass
 from datetime import date
@@ -9,15 +10,16 @@ from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
 from dppspark.app.config.candidates import Candidates
+from dppspark.app.inputs.limit import ItemLimit
 from dppspark.app.progress import Stages
+from dppspark.app.sources.events import LATER
 from dppspark.errors import InputError
-from dppspark.spark.candidates.als import AlsSettings, with_item_factors
-from dppspark.spark.candidates.interactions import is_like, user_item_pairs
-from dppspark.spark.candidates.trending import HALF_LIVES, Trend
+from dppspark.spark.candidates.als import ItemVectors, learn_item_vectors
+from dppspark.spark.candidates.factors import AlsSettings
+from dppspark.spark.candidates.interactions import is_like, user_histories
+from dppspark.spark.candidates.trending import HALF_LIVES, Activity, Trend
 
 Keep = Callable[[DataFrame], DataFrame]
-
-_LATER = "on or after the run date"
 
 
 @dataclass(frozen=True)
@@ -46,7 +48,7 @@ def tally_log(marked: DataFrame, before: date, min_value: float | None) -> LogTa
             "Check --run-date, and path, columns and where under [events]."
         )
     _, rows, likes, first, last = usable[0]
-    later = counts.pop(_LATER, 0)
+    later = counts.pop(LATER, 0)
     return LogTally(rows + sum(counts.values()), counts, later, likes, first, last)
 
 
@@ -59,11 +61,13 @@ class Log:
     settings: Candidates
     keep: Keep
     stages: Stages
+    limit: ItemLimit
 
     @cached_property
-    def pairs(self) -> DataFrame:
-        """One row per user and item."""
-        return self.keep(user_item_pairs(self.events, self.settings.min_value))
+    def histories(self) -> DataFrame:
+        """One row per user."""
+        settings = self.settings
+        return self.keep(user_histories(self.events, settings.min_value, settings.exclude_seen))
 
     @property
     def trend(self) -> Trend:
@@ -72,19 +76,29 @@ class Log:
         return Trend(self.tally.first, self.tally.last, (fixed,) if fixed else HALF_LIVES)
 
     @cached_property
-    def activity(self) -> DataFrame:
-        """One row per item, with its decayed counts."""
-        return self.keep(self.trend.activity(self.pairs, self.settings.max_items))
+    def items(self) -> DataFrame:
+        """One row per item, with its key and decayed counts."""
+        return self.keep(self.trend.activity(self.histories))
 
     @cached_property
-    def learned(self) -> DataFrame:
-        """`activity` with the ALS `vector`, which is null for an item with no like."""
+    def activity(self) -> Activity:
+        """`items` on the driver, within `candidates.max_items`."""
+        items = self.items
+        if self.limit.cuts(items, self.tally.rows, "in the events"):
+            items = self.trend.most_active(items, self.limit.most)
+        return Activity.collect(items)
+
+    @cached_property
+    def learned(self) -> ItemVectors:
+        """The ALS vectors of the items of `activity`."""
+        if not self.tally.likes:
+            raise InputError(
+                "events: no event shows interest, so nothing can be learned. Check columns.value "
+                "and columns.clicked under [events], and min_value under [candidates]."
+            )
+        als, cores = self.settings.als, self.events.sparkSession.sparkContext.defaultParallelism
+        threads = als.blocks or min(cores, os.cpu_count() or 1)
+        settings = AlsSettings(als.rank, als.iterations, als.regularization, als.alpha, threads)
         with self.stages("learn item vectors"):
-            if not self.tally.likes:
-                raise InputError(
-                    "events: no event shows interest, so nothing can be learned. Check "
-                    "columns.value and columns.clicked under [events], and min_value under "
-                    "[candidates]."
-                )
-            als = AlsSettings(**self.settings.als.model_dump())
-            return self.keep(with_item_factors(self.pairs, self.activity, self.tally.likes, als))
+            share = als.max_events / self.tally.likes
+            return learn_item_vectors(self.histories, self.activity.keys, share, settings)

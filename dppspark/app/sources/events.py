@@ -9,9 +9,11 @@ from pyspark.sql import types as T
 
 from dppspark.app.config.sources import EventLog, Events
 from dppspark.app.sources.reader import read_source
-from dppspark.app.sources.values import as_flag, as_number, as_time, refuse
+from dppspark.app.sources.values import as_flag, as_number, as_time, is_before, refuse
 from dppspark.errors import InputError
 from dppspark.spark.columns import type_of
+
+LATER = "on or after the run date"
 
 
 def read_events(
@@ -42,16 +44,12 @@ def read_events(
 def _drop_reason(before: date | None) -> Column:
     reason = (
         F.when(F.col("time").isNull(), "null time")
-        .when(F.lit(False) if before is None else _is_late(before), "on or after the run date")
+        .when(F.lit(False) if before is None else ~is_before(before), LATER)
         .when(F.col("user_id").isNull(), "null user")
         .when(F.col("item_id").isNull(), "null item")
     )
     is_finite = F.abs("value") < float("inf")  # Spark orders NaN above infinity
     return reason.when(~F.coalesce(is_finite, F.lit(False)), "null value")
-
-
-def _is_late(before: date) -> Column:
-    return F.col("time") >= F.lit(before.isoformat()).cast("timestamp")
 
 
 def _read_log(spark: SparkSession, log: EventLog, name: str, day: date | None) -> DataFrame:

@@ -3,6 +3,8 @@
 The checks are part of the query, so they cost no pass of their own.
 """
 
+from datetime import date
+
 from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 from pyspark.sql import types as T
@@ -16,6 +18,7 @@ MISSING = ["", "NA", "N/A", "n/a", "#N/A", "NULL", "null", "None", "NaN", "nan",
 _PER_SECOND = {"seconds": 1, "milliseconds": 10**3, "microseconds": 10**6, "nanoseconds": 10**9}
 # From 1980 to 2100 the units do not overlap with each other, nor with digits such as 20240131.
 _PLAUSIBLE_SECONDS = (315_532_800, 4_102_444_800)
+_FLOAT_ID = r"^-?\d+\.(0+|\d+[eE]\+\d+)$"
 _YEAR_FIRST = r"^\d{4}[-/]\d\d?[-/]\d\d?([T ]|$)"
 
 
@@ -50,6 +53,20 @@ def as_number(frame: DataFrame, column: str, name: str) -> Column:
     return F.when(~is_missing(column), F.coalesce(try_cast(column, "double"), failure))
 
 
+def as_id(text: Column, column: str, role: str, name: str) -> Column:
+    """Pass on the ids in a CSV `column`, but refuse those that were saved as floating point.
+
+    pandas and spreadsheets do that to some files and not to others, which splits one id in two.
+    """
+    advice = (
+        f", an id that was saved as a floating-point number. Save ids as text. Or under [{name}], "
+        f'set columns.{role} = "cast({quoted(column)} as bigint)" to read whole numbers, or '
+        "decimal_ids = true to keep them as written."
+    )
+    is_float = text.contains(".") & text.rlike(_FLOAT_ID)
+    return F.when(is_float, refuse(f"{name}: {column} holds", text, advice)).otherwise(text)
+
+
 def as_flag(frame: DataFrame, column: str, name: str) -> Column:
     """Return a column as booleans: true, yes or a positive number. Null is false."""
     kind = type_of(frame, column)
@@ -81,6 +98,11 @@ def as_time(frame: DataFrame, column: str, name: str, time_format: str | None = 
     failure = refuse(f"{name}: cannot read the time", text, _time_advice(name, time_format))
     present = ~is_missing(column) if isinstance(kind, T.StringType) else number.isNotNull()
     return F.when(present, F.coalesce(time, failure))
+
+
+def is_before(day: date) -> Column:
+    """Tell whether `time` is before the start of `day`, in the session's time zone."""
+    return F.col("time") < F.lit(day.isoformat()).cast("timestamp")
 
 
 def _from_iso(text: Column) -> Column:

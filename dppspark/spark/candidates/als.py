@@ -1,57 +1,60 @@
-"""Item vectors learned by Spark's implicit-feedback ALS."""
+"""Item vectors learned from the users' histories."""
 
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
+import numpy as np
+import pyarrow as pa
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
+from scipy import sparse
 
-from dppspark.spark.candidates.interactions import strength
+from dppspark.spark.arrow import as_lists, collect_arrow, whole_column
+from dppspark.spark.candidates.factors import AlsSettings, item_factors
+from dppspark.spark.candidates.history import Histories
+from dppspark.spark.candidates.keys import values_at
 
 _BUCKETS = 2**20
 
 
 @dataclass(frozen=True)
-class AlsSettings:
-    """The `[candidates.als]` settings."""
+class ItemVectors:
+    """A row of `vectors` for each of the sorted item `keys`."""
 
-    rank: int
-    iterations: int
-    regularization: float
-    alpha: float
-    max_events: int
-    blocks: int
+    keys: np.ndarray
+    vectors: np.ndarray
+
+    def __call__(self, keys: pa.Array | np.ndarray) -> np.ndarray:
+        """Return the vectors of some items, with zeros for an unknown one."""
+        return values_at(np.asarray(keys), self.keys, self.vectors)
 
 
-def with_item_factors(
-    pairs: DataFrame, activity: DataFrame, likes: int, settings: AlsSettings
-) -> DataFrame:
-    """Fit ALS on the `likes` events summed up in `pairs`, and add `vector` to `activity`.
+def learn_item_vectors(
+    histories: DataFrame, keys: np.ndarray, share: float, settings: AlsSettings
+) -> ItemVectors:
+    """Fit ALS on the driver, to the likes of a hashed `share` of the users for the items `keys`.
 
-    The result is the same to the last bit whatever the input's partitioning and order. ALS seeds
-    its factors by block, and adds floats in the order in which blocks arrive. So it gets sorted
-    rows in a fixed number of blocks, by default one, and a sample of users bounds its work.
+    Users and items are put in the order of their keys, so partitioning changes no bit.
     """
-    from pyspark.ml.recommendation import ALS  # slow to import, and workers do not need it
+    user = F.xxhash64(F.col("user_id").cast("string"))
+    sample = histories.where(F.pmod(user, F.lit(_BUCKETS)) < _BUCKETS * share)
+    strengths = _collect_likes(sample.select(user.alias("user"), "history"), keys)
+    return ItemVectors(keys, item_factors(strengths, settings))
 
-    user = F.hash(F.col("user_id").cast("string"))  # a rare clash only merges two training users
-    sampled = F.pmod(user, F.lit(_BUCKETS)) < _BUCKETS * settings.max_events / likes
-    numbers = activity.select("item_id", "number")
-    ratings = (
-        pairs.where((F.col("likes") > 0) & sampled)
-        .join(F.broadcast(numbers), "item_id", "inner")
-        .select(user.alias("user"), F.col("number").alias("item"), strength().alias("rating"))
-        .repartition(settings.blocks, "user")
-        .sortWithinPartitions("user", "item", "rating")
-    )
-    model = ALS(
-        implicitPrefs=True,
-        rank=settings.rank,
-        maxIter=settings.iterations,
-        regParam=settings.regularization,
-        alpha=settings.alpha,
-        numUserBlocks=settings.blocks,
-        numItemBlocks=settings.blocks,
-        checkpointInterval=-1,
-        seed=0,
-    ).fit(ratings)
-    return activity.join(model.itemFactors.toDF("number", "vector"), "number", "left")
+
+def _collect_likes(histories: DataFrame, keys: np.ndarray) -> sparse.csr_array:
+    """Return the strengths, (users with a like, items)."""
+
+    def likes(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+        for batch in batches:
+            liked, strengths, _ = Histories(batch["history"], keys).liked()
+            counts = np.diff(liked.offsets)
+            lists = [as_lists(counts, pa.array(flat)) for flat in (liked.values, strengths)]
+            rows = pa.record_batch([batch["user"], *lists], ["user", "items", "strengths"])
+            yield rows.filter(counts > 0)
+
+    schema = "user long, items array<int>, strengths array<float>"
+    table = collect_arrow(histories.mapInArrow(likes, schema)).sort_by("user")
+    items, strengths = whole_column(table["items"]), whole_column(table["strengths"])
+    parts = [part.to_numpy() for part in (strengths.flatten(), items.flatten(), items.offsets)]
+    return sparse.csr_array(tuple(parts), (len(table), len(keys)))

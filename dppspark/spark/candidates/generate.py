@@ -10,10 +10,10 @@ from pyspark.sql import DataFrame
 from pyspark.sql.types import ArrayType, BooleanType, DataType, FloatType, StructField, StructType
 
 from dppspark.dpp.arrays import Ragged
-from dppspark.spark.candidates.catalogue import Catalogue
 from dppspark.spark.candidates.history import Histories, Mark
 from dppspark.spark.candidates.interest import make_queries, score_lists
-from dppspark.spark.candidates.profiles import split_profiles, sum_vectors
+from dppspark.spark.candidates.inventory import Inventory
+from dppspark.spark.candidates.profiles import split_profiles, sum_profiles
 from dppspark.spark.candidates.retrieve import retrieve
 from dppspark.spark.columns import type_of
 from dppspark.spark.slates.grouping import UNIQUE
@@ -27,7 +27,7 @@ class Recipe:
 
     Attributes:
         components: From `long_term`, `short_term`, `trending`, `diversity`, `profile_1` and up,
-            and the names of the catalogue's item scores.
+            and the names of the inventory's item scores.
         per_user: How many candidates each user gets.
         short_term_half_life: In days. If None, that of trending.
         wanted_only: Whether to score the items marked as wanted, and retrieve none.
@@ -51,7 +51,7 @@ class Recipe:
 
 
 def generate_candidates(
-    histories: DataFrame, catalogue: Broadcast, item_type: DataType, recipe: Recipe
+    histories: DataFrame, inventory: Broadcast, item_type: DataType, recipe: Recipe
 ) -> DataFrame:
     """Return user_id, an `item_id` array, an array per component, and `fallback`.
 
@@ -59,7 +59,7 @@ def generate_candidates(
 
     Args:
         histories: As `user_histories` returns.
-        catalogue: A broadcast `Catalogue`.
+        inventory: A broadcast `Inventory`.
         item_type: The type of the item ids.
     """
     user = StructField("user_id", type_of(histories, "user_id"), metadata={UNIQUE: True})
@@ -71,24 +71,25 @@ def generate_candidates(
     def generate(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
         for batch in batches:
             for start in range(0, len(batch), users):
-                yield candidate_batch(batch.slice(start, users), catalogue.value, recipe)
+                yield candidate_batch(batch.slice(start, users), inventory.value, recipe)
 
     return histories.mapInArrow(generate, schema)
 
 
-def candidate_batch(batch: pa.RecordBatch, catalogue: Catalogue, recipe: Recipe) -> pa.RecordBatch:
+def candidate_batch(batch: pa.RecordBatch, inventory: Inventory, recipe: Recipe) -> pa.RecordBatch:
     """Generate the rows of one batch of histories."""
-    histories = Histories(batch["history"], catalogue.keys)
+    histories = Histories(batch["history"], inventory.keys)
     liked, strengths, ages = histories.liked()
-    queries = user_queries(liked, strengths, ages, catalogue, recipe)
+    queries = user_queries(liked, strengths, ages, inventory, recipe)
     if recipe.wanted_only:
-        lists = histories.marked(Mark.WANTED)
+        wanted = histories.marked(Mark.WANTED)
+        lists = wanted.where(inventory.ids.take(wanted.values).is_valid().to_numpy(False))
     else:
         blocked = histories.marked(Mark.BLOCKED)
-        lists = retrieve(catalogue.shelf, queries, blocked, recipe.per_user, catalogue.spread)
-    scores = _scores(lists, queries, catalogue, recipe)
+        lists = retrieve(inventory.shelf, queries, blocked, recipe.per_user, inventory.spread)
+    scores = _scores(lists, queries, inventory, recipe)
     offsets = pa.array(lists.offsets, pa.int32())
-    columns = {"item_id": catalogue.ids.take(lists.values)} | {
+    columns = {"item_id": inventory.ids.take(lists.values)} | {
         name: pa.array(scores[name]) for name in recipe.components
     }
     return pa.RecordBatch.from_pydict(
@@ -101,28 +102,28 @@ def candidate_batch(batch: pa.RecordBatch, catalogue: Catalogue, recipe: Recipe)
 
 
 def user_queries(
-    liked: Ragged, strengths: np.ndarray, ages: np.ndarray, catalogue: Catalogue, recipe: Recipe
+    liked: Ragged, strengths: np.ndarray, ages: np.ndarray, inventory: Inventory, recipe: Recipe
 ) -> np.ndarray:
     """Return (users, personal components, d + 1), from what `Histories.liked` returns."""
-    vectors = catalogue.interest.vectors
+    vectors = inventory.interest.vectors
     profiles = [np.zeros((len(liked.offsets) - 1, 0, vectors.shape[1]), np.float32)]
     if "long_term" in recipe.components:
-        profiles.append(sum_vectors(liked, strengths, vectors)[:, None])
+        profiles.append(sum_profiles(liked, strengths, vectors)[:, None])
     if "short_term" in recipe.components:
-        faded = strengths * np.exp2(-ages / (recipe.short_term_half_life or catalogue.half_life))
-        profiles.append(sum_vectors(liked, faded.astype(np.float32), vectors)[:, None])
+        faded = strengths * np.exp2(-ages / (recipe.short_term_half_life or inventory.half_life))
+        profiles.append(sum_profiles(liked, faded.astype(np.float32), vectors)[:, None])
     if recipe.profiles:
         profiles.append(split_profiles(liked, strengths, vectors, len(recipe.profiles)))
-    return make_queries(catalogue.interest, np.concatenate(profiles, axis=1))
+    return make_queries(inventory.interest, np.concatenate(profiles, axis=1))
 
 
 def _scores(
-    lists: Ragged, queries: np.ndarray, catalogue: Catalogue, recipe: Recipe
+    lists: Ragged, queries: np.ndarray, inventory: Inventory, recipe: Recipe
 ) -> dict[str, np.ndarray]:
-    personal = score_lists(catalogue.interest, queries, lists)
+    personal = score_lists(inventory.interest, queries, lists)
     return {
         **dict(zip(recipe.personal, personal, strict=True)),
-        "trending": catalogue.interest.trending[lists.values],
+        "trending": inventory.interest.trending[lists.values],
         "diversity": np.zeros(len(lists.values), np.float32),
-        **{name: scores[lists.values] for name, scores in catalogue.item_scores.items()},
+        **{name: scores[lists.values] for name, scores in inventory.item_scores.items()},
     }

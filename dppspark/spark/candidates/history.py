@@ -7,6 +7,7 @@ import pyarrow as pa
 
 from dppspark.dpp.arrays import Ragged
 from dppspark.spark.arrow import lengths
+from dppspark.spark.candidates.keys import find_keys
 
 DAY = 86_400
 
@@ -24,13 +25,13 @@ class Histories:
 
     Args:
         column: The `history` column of `user_histories`.
-        keys: The catalogue's sorted item keys. Entries for other items are dropped.
+        keys: The sorted item keys. Entries for other items are dropped.
     """
 
     def __init__(self, column: pa.Array, keys: np.ndarray) -> None:
         entries = column.flatten()
         users = np.repeat(np.arange(len(column)), lengths(column))
-        items, found = _positions(entries.field("key").to_numpy(), keys)
+        items, found = find_keys(entries.field("key").to_numpy(), keys)
         order = found[np.argsort(users[found] * len(keys) + items[found])]
         self._count, self._users, self._items = len(column), users[order], items[order]
         self._time, self._strength, self._mark = (
@@ -54,11 +55,3 @@ class Histories:
     def _lists(self, chosen: np.ndarray) -> Ragged:
         offsets = np.searchsorted(self._users[chosen], np.arange(self._count + 1))
         return Ragged(offsets, self._items[chosen].astype(np.int32))
-
-
-def _positions(wanted: np.ndarray, keys: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Return where each of `wanted` stands in `keys`, and which of them are really there."""
-    order = np.argsort(wanted)  # sorted look-ups stay in cache on a large catalogue
-    positions = np.empty(len(wanted), np.int64)
-    positions[order] = np.searchsorted(keys, wanted[order]).clip(max=len(keys) - 1)
-    return positions, np.flatnonzero(keys[positions] == wanted)

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from dppspark.compiled import compiled, leaf, step
-from dppspark.spark.candidates.profiles import dot
+from dppspark.spark.candidates.profiles import inner
 
 BLOCK = 64
 _HEAD = 2048
@@ -112,7 +112,7 @@ def search(index: Index, query: np.ndarray, blocked: np.ndarray, count: int) -> 
 @step
 def _reach(index: Index, query: np.ndarray) -> np.ndarray:
     """Return the highest plausible product of `query` with a unit vector of each cell."""
-    length = np.sqrt(dot(query, query))
+    length = np.sqrt(inner(query, query))
     reach = np.empty(len(index.slack), np.float32)
     _multiply(query, index.centres, reach)
     for cell in range(len(reach)):

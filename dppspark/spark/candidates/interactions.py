@@ -1,14 +1,14 @@
-"""From events to one row per (user, item) pair, and from those to one row per user."""
+"""From events to each user's history: one entry for each item that they met."""
 
 from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 
 from dppspark.spark.candidates.history import Mark
+from dppspark.spark.candidates.keys import item_key
+from dppspark.spark.candidates.merging import merge_events
 
-
-def item_key() -> Column:
-    """Return the number that stands for `item_id` in arrays, the same whatever the id's type."""
-    return F.xxhash64(F.col("item_id").cast("string"))
+_ENTRY = "struct<key: long, time: long, strength: float, mark: byte>"
+_NEVER = -(2**62)
 
 
 def is_like(min_value: float | None) -> Column:
@@ -17,71 +17,54 @@ def is_like(min_value: float | None) -> Column:
     return F.col("clicked") & valued
 
 
-def user_item_pairs(events: DataFrame, min_value: float | None = None) -> DataFrame:
-    """Sum up `events` (user_id, item_id, time, value, clicked) per user and item.
+def user_histories(events: DataFrame, min_value: float | None, exclude_seen: bool) -> DataFrame:
+    """Sum up `events` (user_id, item_id, time, value, clicked) as user_id and `history`.
 
-    Returns:
-        user_id, item_id, `likes`, `time` (of the last like, in Unix seconds) and `seen`
-        (false if the item was only skipped), partitioned by user.
+    An entry has the item's `key`, the `time` of its last like in Unix seconds, a `strength` of
+    log2(1 + likes), and a `Mark`. Events are sorted and merged as a stream, since grouping them in
+    Spark would hash every pair twice and then sort them anyway.
     """
-    liked_at = F.when(is_like(min_value), F.unix_seconds("time"))
-    return (
-        events.repartition("user_id")  # one shuffle serves this grouping and the one by user
-        .groupBy("user_id", "item_id")
-        .agg(
-            F.count(liked_at).cast("int").alias("likes"),
-            F.max(liked_at).alias("time"),
-            F.max("clicked").alias("seen"),
-        )
+    liked = F.coalesce(is_like(min_value), F.lit(False))
+    mark = F.when(F.col("clicked") & F.lit(exclude_seen), Mark.BLOCKED.value)
+    rows = events.select(
+        "user_id",
+        item_key().alias("key"),
+        liked.cast("int").alias("likes"),
+        F.when(liked, F.unix_seconds("time")).otherwise(_NEVER).alias("time"),
+        mark.otherwise(Mark.NONE.value).cast("byte").alias("mark"),
     )
+    runs = rows.repartition("user_id").sortWithinPartitions("user_id")
+    schema = events.select("user_id", F.lit(None).cast(f"array<{_ENTRY}>").alias("history")).schema
+    return runs.withColumn("user", F.xxhash64("user_id")).mapInArrow(merge_events, schema)
 
 
-def strength() -> Column:
-    """Return how much a pair counts: 0 with no like, 1 with one, and slowly more with repeats."""
-    return F.log2(F.col("likes") + 1).cast("float")
-
-
-def user_histories(
-    pairs: DataFrame,
-    exclude_seen: bool = True,
+def with_marks(
+    histories: DataFrame,
     exclude: DataFrame | None = None,
     newcomers: DataFrame | None = None,
     wanted: DataFrame | None = None,
 ) -> DataFrame:
-    """Return user_id and `history`, the list of entries that `Histories` reads.
+    """Return `histories` with further entries and users.
 
     Args:
-        pairs: As `user_item_pairs` returns. Each of its users gets a row.
-        exclude_seen: Whether seen items are blocked.
         exclude: user_id and item_id of further items to block.
         newcomers: user_id of further users who get a row.
         wanted: user_id and item_id of the pairs to score. Only their users then get a row.
     """
-    blocked = F.when(F.col("seen") & F.lit(exclude_seen), Mark.BLOCKED.value)
-    entries = _entries(pairs, blocked.otherwise(Mark.NONE.value), F.col("time"), strength())
-    entries = entries.withColumn("served", F.lit(wanted is None))
-    if newcomers is not None:
-        newcomers = newcomers.select("user_id", F.lit(None).alias("item_id"))
-    for frame, mark, served in (
-        (exclude, Mark.BLOCKED, False),
-        (newcomers, Mark.NONE, wanted is None),
-        (wanted, Mark.WANTED, True),
-    ):
-        if frame is not None:
-            marked = _entries(frame, F.lit(mark.value), F.lit(0), F.lit(0))
-            entries = entries.unionByName(marked.withColumn("served", F.lit(served)))
-    grouped = entries.groupBy("user_id").agg(
-        F.collect_list("entry").alias("history"), F.max("served").alias("served")
-    )
-    return grouped.where(F.col("served") & F.col("user_id").isNotNull()).drop("served")
+    if newcomers is not None and wanted is None:
+        everyone = histories.join(newcomers.dropna().distinct(), "user_id", "full")
+        histories = everyone.withColumn("history", _or_empty("history"))
+    if wanted is not None:
+        histories = _extended(histories, wanted.dropna(subset="user_id"), Mark.WANTED, "right")
+    return histories if exclude is None else _extended(histories, exclude, Mark.BLOCKED, "left")
 
 
-def _entries(frame: DataFrame, mark: Column, time: Column, weight: Column) -> DataFrame:
-    entry = F.struct(
-        item_key().alias("key"),
-        F.coalesce(time, F.lit(0)).cast("long").alias("time"),
-        weight.cast("float").alias("strength"),
-        mark.cast("byte").alias("mark"),
-    )
-    says_something = (weight > 0) | (mark != Mark.NONE.value)
-    return frame.select("user_id", F.when(says_something, entry).alias("entry"))
+def _extended(histories: DataFrame, pairs: DataFrame, mark: Mark, how: str) -> DataFrame:
+    entry = F.struct(item_key(), F.lit(_NEVER), F.lit(0), F.lit(mark.value)).cast(_ENTRY)
+    more = pairs.groupBy("user_id").agg(F.collect_list(entry).alias("more"))
+    history = F.concat(_or_empty("history"), _or_empty("more"))
+    return histories.join(more, "user_id", how).select("user_id", history.alias("history"))
+
+
+def _or_empty(entries: str) -> Column:
+    return F.coalesce(entries, F.array().cast(f"array<{_ENTRY}>"))

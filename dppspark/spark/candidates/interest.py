@@ -16,7 +16,8 @@ import numpy as np
 
 from dppspark.compiled import compiled
 from dppspark.dpp.arrays import Ragged
-from dppspark.spark.candidates.profiles import dot
+from dppspark.spark.candidates.factors import gram_matrix
+from dppspark.spark.candidates.profiles import inner
 
 PRIOR = 0.5
 _MOMENTUM_USERS = 10  # an item with far fewer users than this has little momentum
@@ -33,11 +34,11 @@ class Interest(NamedTuple):
     @classmethod
     def fit(cls, factors: np.ndarray, users: np.ndarray, trending: np.ndarray) -> Self:
         """Make the model from each item's ALS factors, all-time users and trending score."""
-        values, axes = np.linalg.eigh(_gram(factors))
+        values, axes = np.linalg.eigh(gram_matrix(factors))
         whitening = axes / np.sqrt(values.clip(min=0) + 1e-3 * values.mean() + 1e-30)
         vectors = factors @ whitening.astype(np.float32)
         momentum = (trending / (users + _MOMENTUM_USERS)).astype(np.float32)
-        gram = _gram(vectors * momentum[:, None])
+        gram = gram_matrix(vectors * momentum[:, None])
         scale = np.sqrt(np.trace(gram) / len(gram)) or 1.0  # so that queries have length near 1
         unit = trending / (np.linalg.norm(trending) or 1.0)
         return cls(vectors, momentum / np.float32(scale), unit.astype(np.float32), gram / scale**2)
@@ -46,11 +47,6 @@ class Interest(NamedTuple):
         """Return the vectors whose product with a query is the score of `items`."""
         personal = self.vectors[items] * self.momentum[items, None]
         return np.column_stack([personal, self.trending[items]])
-
-
-def _gram(rows: np.ndarray) -> np.ndarray:
-    rows = rows[rows.any(axis=1)].astype(np.float64)
-    return rows.T @ rows
 
 
 @compiled
@@ -62,7 +58,7 @@ def make_queries(model: Interest, profiles: np.ndarray) -> np.ndarray:
         for number in range(count):
             profile, squared = profiles[user, number], 0.0
             for row in range(rank):
-                squared += profile[row] * dot(model.gram[row], profile)
+                squared += profile[row] * inner(model.gram[row], profile)
             for row in range(rank):
                 queries[user, number, row] = profile[row] / np.sqrt(squared) if squared > 0 else 0
     return queries
@@ -77,6 +73,6 @@ def score_lists(model: Interest, queries: np.ndarray, lists: Ragged) -> np.ndarr
             query = queries[user, number]
             for entry in range(lists.offsets[user], lists.offsets[user + 1]):
                 item = lists.values[entry]
-                personal = model.momentum[item] * dot(model.vectors[item], query)
+                personal = model.momentum[item] * inner(model.vectors[item], query)
                 scores[number, entry] = personal + query[-1] * model.trending[item]
     return scores

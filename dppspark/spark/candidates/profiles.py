@@ -9,7 +9,7 @@ _ROUNDS = 8
 
 
 @compiled
-def sum_vectors(lists: Ragged, weights: np.ndarray, vectors: np.ndarray) -> np.ndarray:
+def sum_profiles(lists: Ragged, weights: np.ndarray, vectors: np.ndarray) -> np.ndarray:
     """Return (users, d): each user's sum of `vectors`, with one of `weights` per listed item."""
     sums = np.zeros((len(lists.offsets) - 1, vectors.shape[1]), np.float32)
     for user in range(len(sums)):
@@ -63,7 +63,7 @@ def _far_apart(
         chosen, widest = items[0], -np.inf
         for entry, item in enumerate(items):
             _, along = _nearest(vectors[item], centres)
-            gap = weights[entry] * (np.sqrt(dot(vectors[item], vectors[item])) - max(along, 0))
+            gap = weights[entry] * (np.sqrt(inner(vectors[item], vectors[item])) - max(along, 0))
             if gap > widest:
                 chosen, widest = item, gap
         _add(centres[cluster], vectors[chosen], np.float32(1))
@@ -75,16 +75,16 @@ def _nearest(vector: np.ndarray, centres: np.ndarray) -> tuple[int, float]:
     """Return the nonzero centre nearest in direction, and the length of `vector` along it."""
     nearest, longest = 0, -np.inf
     for cluster, centre in enumerate(centres):
-        squared = dot(centre, centre)
-        along = dot(vector, centre) / np.sqrt(squared) if squared > 0 else -np.inf
+        squared = inner(centre, centre)
+        along = inner(vector, centre) / np.sqrt(squared) if squared > 0 else -np.inf
         if along > longest:
             nearest, longest = cluster, along
     return nearest, longest
 
 
 @leaf
-def dot(left: np.ndarray, right: np.ndarray) -> np.float32:
-    """Return the inner product, without the overhead of a BLAS call."""
+def inner(left: np.ndarray, right: np.ndarray) -> np.float32:
+    """Return the inner product in single precision, without the overhead of a BLAS call."""
     total = np.float32(0)
     for column in range(len(left)):
         total += left[column] * right[column]

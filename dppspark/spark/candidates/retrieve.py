@@ -16,7 +16,7 @@ class Shelf(NamedTuple):
     """The items that may be shown, in the orders that retrieval walks.
 
     Attributes:
-        size: The length of the whole catalogue.
+        size: The length of the whole inventory.
         personal: The index for personal scores.
         rankings: (r, eligible items) by each score that all users share. Trending is last.
         reserve: Trending items spread over the groups of `caps`; empty with no caps.

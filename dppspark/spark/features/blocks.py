@@ -14,7 +14,7 @@ from pyspark.sql.types import ArrayType
 from scipy import sparse
 
 from dppspark.spark.arrow import dense_rows, floats, lengths
-from dppspark.spark.candidates.interactions import item_key
+from dppspark.spark.candidates.keys import item_key
 from dppspark.spark.columns import type_of
 from dppspark.spark.features.numbers import Ranks, number_list
 from dppspark.spark.features.tokens import Vocabulary, count_tokens, rarity, token_keys
@@ -58,12 +58,7 @@ def vector_block(items: DataFrame, name: str) -> Block:
     if not isinstance(type_of(items, name), ArrayType):
         column = column["values"]
     width = checked.select(F.size("features")).head()
-    return dense_block(column, width[0] if width else 0)
-
-
-def dense_block(column: Column, width: int) -> Block:
-    """Use a column of arrays that are known to have this `width`."""
-    return Block(column, partial(dense_rows, width=width), 0)
+    return Block(column, partial(dense_rows, width=width[0] if width else 0), 0)
 
 
 def sparse_rows(column: pa.Array) -> sparse.csr_array:

@@ -14,7 +14,7 @@ from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 
 from dppspark.spark.arrow import collect_arrow
-from dppspark.spark.candidates.interactions import item_key
+from dppspark.spark.candidates.keys import item_key
 
 _BUMPS = 8
 _SAMPLE = 20_000
@@ -34,10 +34,9 @@ class Ranks:
 
     @classmethod
     def fit(cls, items: DataFrame, numbers: Column) -> Self:
-        """Rank the `number_list` of a hashed sample, which does not depend on partitioning."""
-        sample = collect_arrow(items.orderBy(item_key()).limit(_SAMPLE).select(numbers))
+        """Rank a sample of the `number_list` of `items`."""
         values, ranks = [], []
-        for column in _matrix(sample.column(0).combine_chunks()).T:
+        for column in sample_numbers(items, numbers, _SAMPLE).T:
             distinct, counts = np.unique(column[np.isfinite(column)], return_counts=True)
             values.append(distinct)
             ranks.append((counts.cumsum() - counts / 2) / max(counts.sum(), 1))
@@ -45,7 +44,7 @@ class Ranks:
 
     def __call__(self, column: pa.Array) -> np.ndarray:
         """Encode each number as a unit bump around its rank, and a missing one as zeros."""
-        matrix = _matrix(column)
+        matrix = number_matrix(column)
         rows = np.zeros((*matrix.shape, _BUMPS))
         for number, (values, ranks) in enumerate(zip(self.values, self.ranks, strict=True)):
             if len(values):
@@ -56,5 +55,12 @@ class Ranks:
         return rows.reshape(len(matrix), -1)
 
 
-def _matrix(column: pa.Array) -> np.ndarray:
+def sample_numbers(items: DataFrame, numbers: Column, size: int) -> np.ndarray:
+    """Return the `number_list` of a hashed sample, which does not depend on partitioning."""
+    sample = collect_arrow(items.orderBy(item_key()).limit(size).select(numbers))
+    return number_matrix(sample.column(0).combine_chunks())
+
+
+def number_matrix(column: pa.Array) -> np.ndarray:
+    """Return a column of `number_list` as (items, numbers)."""
     return column.flatten().to_numpy().reshape(len(column), -1)

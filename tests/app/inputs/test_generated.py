@@ -23,7 +23,7 @@ SETTINGS = {
     "per_user": 60,
     "profiles": 2,
     "short_term_half_life_days": 2,
-    "als": {"rank": 4, "iterations": 3},
+    "als": {"rank": 4},
 }
 TRENDING = {"components": ["trending"], "per_user": 10}
 
@@ -153,8 +153,19 @@ def test_past_the_limits_the_busiest_items_and_a_sample_of_users_are_used(spark,
     config = config_for(tmp_path, {"events": library.loans()}, candidates=settings)
     with read_inputs(spark, config, TODAY) as inputs:
         rows = by_user(inputs.candidates)
+        notes = inputs.counts.item_notes
+    places = "in the events", "to offer"
+    assert notes == {f"{place} left out by candidates.max_items": 40 for place in places}
     assert {len(row.item_id) for row in rows.values()} == {120}
     assert all(shelves(best(rows[r], "long_term")) == {r % 4} for r in range(READERS))
+
+
+def test_too_many_items_are_refused_unless_the_limit_is_the_users(spark, tmp_path, monkeypatch):
+    monkeypatch.setattr("dppspark.app.inputs.limit.MAX_ITEMS", 159)
+    config = config_for(tmp_path, {"events": library.loans()})
+    refused = pytest.raises(InputError, match="160 items in the events, past the limit of 159")
+    with refused, read_inputs(spark, config, TODAY) as inputs:
+        inputs.candidates.collect()
 
 
 def test_seen_items_can_stay_and_new_items_come_last(spark, tmp_path):

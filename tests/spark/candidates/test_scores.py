@@ -5,7 +5,7 @@ from numpy.testing import assert_allclose
 from dppspark.dpp.arrays import Ragged
 from dppspark.spark.candidates.history import DAY, Histories, Mark
 from dppspark.spark.candidates.interest import PRIOR, Interest, make_queries, score_lists
-from dppspark.spark.candidates.profiles import split_profiles, sum_vectors
+from dppspark.spark.candidates.profiles import split_profiles, sum_profiles
 
 
 def one_user(items):
@@ -18,7 +18,7 @@ def test_scores_equal_the_dense_projection_and_the_indexed_product():
     users, trending = rng.integers(1, 99, 80), rng.random(80)
     history, weights = [3, 9, 40], np.array([1, 2, 0.5], np.float32)
     model = Interest.fit(factors, users, trending)
-    queries = make_queries(model, sum_vectors(one_user(history), weights, model.vectors)[:, None])
+    queries = make_queries(model, sum_profiles(one_user(history), weights, model.vectors)[:, None])
 
     fitted = factors @ np.linalg.pinv(factors)[:, history] @ weights * trending / (users + 10)
     expected = fitted / np.linalg.norm(fitted) + PRIOR * trending / np.linalg.norm(trending)

@@ -3,17 +3,16 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
 
-from dppspark.spark.arrow import collect_arrow
 from dppspark.spark.candidates.history import DAY
-from dppspark.spark.candidates.trending import Trend
+from dppspark.spark.candidates.trending import Activity, Trend
 
 
 def trend_of(spark, items, days, **settings):
     times = (days * DAY).astype(int)
     trend = Trend(int(times.min()), int(times.max()), **settings)
-    pairs = spark.createDataFrame(pd.DataFrame({"item_id": items, "time": times}))
-    table = collect_arrow(trend.activity(pairs, max_items=1000)).sort_by("item_id")
-    return trend.scores(table["users"].to_numpy(), np.array(table["counts"].to_pylist()))
+    likes = spark.createDataFrame(pd.DataFrame({"key": items, "time": times, "strength": 1.0}))
+    activity = Activity.collect(trend.activity(likes.selectExpr("array(struct(*)) AS history")))
+    return trend.scores(activity.users, activity.counts)
 
 
 def test_a_user_counts_half_after_one_half_life(spark):
