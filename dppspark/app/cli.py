@@ -3,6 +3,7 @@
 import sys
 import traceback
 from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from datetime import date, datetime, timedelta
 from importlib import import_module
@@ -140,11 +141,12 @@ def _execute(
         from dppspark.app.session import session_for
         from dppspark.app.summary import print_summary
 
+        command = ThreadPoolExecutor(1).submit(_command, name)  # imported while the JVM starts
         with session_for(config, name) as spark:
             for run_date in dates:
                 if len(dates) > 1:
                     click.echo(f"Backfill: {run_date}, of {dates[0]} to {dates[-1]}", err=True)
-                print_summary(_command(name).run(spark, config, run_date, **arguments))
+                print_summary(command.result().run(spark, config, run_date, **arguments))
 
 
 @contextmanager

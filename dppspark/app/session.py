@@ -30,8 +30,11 @@ _DEFAULTS = {
     "spark.python.sql.dataFrameDebugging.enabled": "false",  # several JVM calls per column
     "spark.sql.legacy.parquet.nanosAsLong": "true",  # pandas writes times in nanoseconds
     "spark.sql.legacy.javaCharsets": "true",  # windows-1252 and the like
+    "spark.sql.icu.caseMappings.enabled": "false",  # as in 3.5; ICU's tables take seconds to load
     "spark.sql.legacy.timeParserPolicy": "CORRECTED",
 }
+# On small inputs, planning again after each shuffle, as a job of its own, saves nothing.
+_SMALL_RUN = {"spark.sql.adaptive.enabled": "false"}
 _SMALL_BYTES = 16 * 2**20
 _THREAD_VARIABLES = ("OMP", "OPENBLAS", "MKL", "NUMBA")
 
@@ -88,7 +91,7 @@ def start_session(
         python = chosen.get("spark.pyspark.python", sys.executable)
         os.environ.setdefault("PYSPARK_PYTHON", python)
     if _is_local(chosen):
-        defaults |= _laptop_defaults(chosen)
+        defaults |= _laptop_defaults(chosen) | (_SMALL_RUN if is_small else {})
         for form in connectors.LAKE_FORMATS:
             if form in formats and not connectors.has_connector(java, form):
                 connectors.add_connector(java, form, chosen)

@@ -118,8 +118,3 @@ class Location:
 
     def _at(self, path: Any) -> "Location":
         return Location(self._spark, self._files, path)
-
-
-def write_text(spark: SparkSession, path: str, text: str) -> None:
-    """Write a text file, local or remote, making its folder if need be."""
-    Location.of(spark, path).write_text(text)

@@ -62,6 +62,6 @@ def _kind_of_text(name: str) -> Column:
         .when(text.rlike(r"^[-+]?(0|[1-9]\d{0,17})$"), _INTEGER)
         .when(text.rlike(r"^[-+]?\d+$"), _TEXT)
         .when(text.rlike(r"(?i)^[-+]?((\d+\.?\d*|\.\d+)(e[-+]?\d+)?|inf(inity)?)$"), _REAL)
-        .when(F.lower(text).isin("true", "false"), _BOOLEAN)
+        .when(text.rlike("(?i)^(true|false)$"), _BOOLEAN)
         .otherwise(_TEXT)
     )
