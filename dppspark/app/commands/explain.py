@@ -9,6 +9,7 @@ from pyspark.sql import SparkSession
 from rich.console import Group
 from rich.text import Text
 
+from dppspark import __version__
 from dppspark.app.config import Config
 from dppspark.app.config.slates import Freshness, Rules, Slates
 from dppspark.app.nightly.dates import resolve_run_date
@@ -127,9 +128,12 @@ def _published(table: Table, run_date: date, user: str) -> list[str]:
 
 def _changes(spark: SparkSession, config: Config, record: RunRecord) -> Iterator[str]:
     now: dict[str, Any] = masked(config.model_dump(mode="json", exclude_none=True))
-    for section in ("events", "items", "candidates", "rules"):
-        if now.get(section) != record.config.get(section):
-            yield f"[{section}] in the config"
+    if record.version != __version__:  # its defaults may differ too
+        yield f"dppspark, from version {record.version}"
+    else:
+        for section in ("events", "items", "candidates", "rules"):
+            if now.get(section) != record.config.get(section):
+                yield f"[{section}] in the config"
     for name, origin in masked(origins(spark)).items():
         if origin != record.inputs.get(name, origin):
             yield f"the data of {name}"

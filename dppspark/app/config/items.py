@@ -2,7 +2,7 @@
 
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import BeforeValidator, Field, PositiveFloat, PositiveInt, model_validator
+from pydantic import BeforeValidator, Field, PositiveFloat, model_validator
 
 from dppspark.app.config.base import Section
 from dppspark.app.config.sources import Source
@@ -24,7 +24,7 @@ class MondrianSimilarity(Section):
         lifetime: Similarity is `exp(-lifetime * mean absolute difference)`.
     """
 
-    trees: PositiveInt = 64
+    trees: Annotated[int, Field(ge=1, le=4096)] = 64
     lifetime: PositiveFloat = 1.0
 
 

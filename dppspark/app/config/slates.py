@@ -6,6 +6,7 @@ from pydantic import Field, NonNegativeInt, PositiveInt, model_validator
 
 from dppspark.app.config.base import Section
 from dppspark.app.config.sources import Source
+from dppspark.dpp.settings import MAX_K
 
 Share = Annotated[float, Field(ge=0, le=1)]
 Weight = Annotated[float, Field(ge=0, allow_inf_nan=False)]
@@ -27,8 +28,8 @@ class Slates(Section):
         max_candidates: A user keeps at most this many candidates per component, the best.
     """
 
-    k: PositiveInt = 10
-    blend: Literal["mixture", "kernel", "eigen"] = "kernel"
+    k: Annotated[int, Field(ge=1, le=MAX_K)] = 10
+    blend: Literal["mixture", "kernel", "eigen", "soft"] = "kernel"
     mode: Literal["greedy", "sample"] = "greedy"
     diversity: Share | None = None
     weights: dict[str, Weight] | list[Weight] | None = None
@@ -46,9 +47,17 @@ class Slates(Section):
         return self
 
     @model_validator(mode="after")
+    def _candidates_can_fill_a_slate(self) -> Self:
+        if self.max_candidates < self.k:
+            raise ValueError(f"k is {self.k:,}, so set max_candidates to at least that")
+        return self
+
+    @model_validator(mode="after")
     def _options_suit_the_mode(self) -> Self:
         if self.window and self.mode != "greedy":
             raise ValueError('window needs mode = "greedy"')
+        if self.blend == "soft" and self.mode != "greedy":
+            raise ValueError('blend = "soft" needs mode = "greedy"')
         if self.propensities and self.mode != "sample":
             raise ValueError('propensities need mode = "sample": a greedy slate is not random')
         return self
@@ -122,7 +131,8 @@ class Gates(Section):
         max_dropped_users: Share of known users left without a slate.
         max_dropped_events: Share of event rows that could not be used.
         max_dropped_candidates: Share of candidate rows that could not be used.
-        max_event_age_days: Days from the latest event to the run date.
+        max_event_age_days: Days from the latest event to the run date. The default lets a holiday
+            pass, but not a date in the wrong month.
     """
 
     max_short: Share = 0.5
@@ -130,4 +140,4 @@ class Gates(Section):
     max_dropped_users: Share = 0.2
     max_dropped_events: Share = 0.5
     max_dropped_candidates: Share = 0.5
-    max_event_age_days: PositiveInt | None = None
+    max_event_age_days: PositiveInt = 28

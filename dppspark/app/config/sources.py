@@ -24,6 +24,7 @@ class Source(Located):
         names: The column names of a CSV file that has no header.
         where: A SQL condition on the source's own columns.
         columns: The column name or SQL expression for each of the section's `roles`.
+        decimal_ids: Whether CSV ids such as `17850.0` are meant as written, and are no mistake.
     """
 
     roles: ClassVar[tuple[str, ...]] = ("user", "item")
@@ -34,6 +35,7 @@ class Source(Located):
     names: list[str] | None = None
     where: str | None = None
     columns: dict[str, str] = {}
+    decimal_ids: bool = False
 
     _row_limit: int | None = PrivateAttr(None)
 

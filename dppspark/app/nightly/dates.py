@@ -1,5 +1,6 @@
 """The date that a run is for."""
 
+import sys
 from datetime import date, timedelta
 
 from pyspark.sql import SparkSession
@@ -21,7 +22,10 @@ def resolve_run_date(spark: SparkSession, config: Config, run_date: date | None)
         return day
     latest = read_events(spark, config.events, before=day).agg(F.to_date(F.max("time")))
     last = latest.collect()[0][0]
-    return last + timedelta(1) if last and (day - last).days > QUIET_DAYS else day
+    if last is None or (day - last).days <= QUIET_DAYS:
+        return day
+    print(f"The events end on {last}, so this run is for the next day, not today.", file=sys.stderr)
+    return last + timedelta(1)
 
 
 def today(spark: SparkSession) -> date:

@@ -56,7 +56,7 @@ def event_age(counts: Counts, run_date: date) -> int | None:
 def _date_problems(age: int | None, gates: Gates, run_date: date, today: date) -> Iterator[str]:
     if (run_date - today).days > QUIET_DAYS and (age is None or age > QUIET_DAYS):
         yield f"That date is {(run_date - today).days:,} days from now. Check --run-date."
-    elif age is not None and gates.max_event_age_days and age > gates.max_event_age_days:
+    elif age is not None and age > gates.max_event_age_days:
         yield (
             f"The latest event is {age:,} days old; gates.max_event_age_days allows "
             f"{gates.max_event_age_days}. Check --run-date, and that events still arrive."

@@ -118,8 +118,8 @@ def _warnings(night: Night, tally: Tally) -> Iterator[str]:
     section, blend = night.config.slates, night.plan.blend
     if (age := event_age(night.inputs.counts, night.run_date)) and age > QUIET_DAYS:
         yield (
-            f"The latest event is {age:,} days before the run date. To make that an error, set "
-            "gates.max_event_age_days."
+            f"The latest event is {age:,} days before the run date. Check --run-date, and that "
+            "events still arrive."
         )
     if blend.tuned_on and (section.weights or section.diversity is not None):
         yield (

@@ -14,12 +14,14 @@ from dppspark.app.config.sources import Source
 from dppspark.app.failures import first_line
 from dppspark.app.sources.formats import load
 from dppspark.app.sources.inference import typed_columns
+from dppspark.app.sources.values import as_id
 from dppspark.errors import InputError, did_you_mean
 from dppspark.spark.columns import named
 
 _ROLE_COLUMNS = {"user": "user_id", "item": "item_id"}
 # In a CSV file these stay text, so that "0111161" keeps its zero.
 _TEXT_ROLES = {"user", "item", "title", "time"}
+_COPY = "_dppspark_"  # starts the name of a column that keeps such text
 _PLAIN_NAME = re.compile(r"[^\W\d][\w ]*")
 
 _origins: WeakKeyDictionary[SparkSession, dict[str, Any]] = WeakKeyDictionary()
@@ -58,21 +60,18 @@ def read_source(
     ids = {plain[role] for role in _ROLE_COLUMNS if role in plain}
     rest = [column for column in frame.columns if others and column not in ids]
 
-    verbatim = {role: f"_dppspark_{role}" for role in _TEXT_ROLES & plain.keys()}
-    frame = frame.withColumns({copy: named(plain[role]) for role, copy in verbatim.items()})
+    values = {role: named(plain[role]) if role in plain else F.expr(roles[role]) for role in roles}
     if loaded.format == "csv":
         sql = [source.where or "", *(roles[role] for role in roles.keys() - plain.keys())]
-        mentioned = _mentioned(loaded.frame.columns, sql)
         valued = [plain[role] for role in plain.keys() - _TEXT_ROLES if others]
-        frame = frame.withColumns(typed_columns(frame, source, {*rest, *mentioned, *valued}))
-    if source.where:
-        frame = _filtered(frame, source.where, name)
-
-    columns = {column.strip().casefold(): named(column).alias(column.strip()) for column in rest}
-    for role, text in roles.items():
-        value = named(verbatim.get(role, plain[role])) if role in plain else F.expr(text)
-        columns[_output(role).casefold()] = value.alias(_output(role))
-    return frame.select(*_roles_first(columns, map(_output, roles)))
+        typed = typed_columns(frame, source, {*rest, *_mentioned(frame.columns, sql), *valued})
+        copies = {role: f"{_COPY}{role}" for role in _TEXT_ROLES & plain.keys()}
+        frame = frame.withColumns({copy: values[role] for role, copy in copies.items()} | typed)
+        values |= {role: F.col(copy) for role, copy in copies.items()}
+        if not source.decimal_ids:
+            for role in {*required, *optional} & _ROLE_COLUMNS.keys() & plain.keys():
+                values[role] = as_id(values[role], plain[role], role, name)
+    return _selected(_filtered(frame, source.where, name) if source.where else frame, values, rest)
 
 
 def origins(spark: SparkSession) -> dict[str, Any]:
@@ -84,9 +83,11 @@ def _output(role: str) -> str:
     return _ROLE_COLUMNS.get(role, role)
 
 
-def _roles_first(columns: dict[str, Column], outputs: Iterable[str]) -> list[Column]:
-    first = [columns.pop(output.casefold()) for output in outputs]
-    return first + list(columns.values())
+def _selected(frame: DataFrame, roles: dict[str, Column], rest: Iterable[str]) -> DataFrame:
+    """Select the roles, then those of the `rest` whose names no role has taken."""
+    first = {_output(role).casefold(): value.alias(_output(role)) for role, value in roles.items()}
+    others = {column.strip().casefold(): named(column).alias(column.strip()) for column in rest}
+    return frame.select(*first.values(), *(others[key] for key in others if key not in first))
 
 
 def _role_texts(
@@ -144,7 +145,7 @@ def _unresolved(error: Exception) -> str | None:
 
 
 def _no_column(frame: DataFrame, missing: str, name: str) -> str:
-    valid = [column for column in frame.columns if not column.startswith("_dppspark_")]
+    valid = [column for column in frame.columns if not column.startswith(_COPY)]
     return f"{name}: no column {missing!r} {did_you_mean(missing, valid)}."
 
 

@@ -72,6 +72,12 @@ def test_a_date_far_ahead_is_refused_but_the_coming_days_are_not():
         check_inputs(COUNTS, Gates(), date(2025, 5, 1), today=DAY)
 
 
+def test_by_default_a_holiday_passes_but_not_the_wrong_month():
+    check_inputs(COUNTS, Gates(), date(2024, 5, 15), today=date(2024, 7, 1))
+    with pytest.raises(InputError, match="latest event is 32 days old"):
+        check_inputs(COUNTS, Gates(), date(2024, 6, 1), today=date(2024, 7, 1))
+
+
 def test_stale_events_fail_when_a_limit_is_set():
     later = date(2024, 5, 3)
     check_inputs(COUNTS, Gates(max_event_age_days=3), later, later)

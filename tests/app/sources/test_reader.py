@@ -57,6 +57,11 @@ def test_csv_as_it_is_saved(spark, tmp_path, saving):
     assert rows_of(spark, saved(tmp_path, content), **section) == ROWS
 
 
+def test_ids_with_decimals_can_be_kept_as_written(spark, tmp_path):
+    rows = rows_of(spark, saved(tmp_path, CLEAN.replace("42", "4.0")), decimal_ids=True)
+    assert rows[1] == ("4.0", "Up", 4.0)
+
+
 REFUSED = {
     "semicolons": (SEMICOLONS, 'options.sep = ";"'),
     "tabs": (SEMICOLONS.replace(";", "\t"), 'options.sep = "\\t"'),
@@ -72,6 +77,8 @@ REFUSED = {
     "padded title": ("Films of 2024,,\n" + CLEAN, "title above the header"),
     "unquoted comma": (CLEAN + "7,Me, myself,2\n", "'7,Me, myself,2"),
     "unclosed quote": (CLEAN + '7,"Open,2\n8,Shut,3\n', "does not have 3 fields"),
+    "ids as decimals": (CLEAN + "43.0,Down,2\n", "'43.0', an id that was saved as a floating"),
+    "ids rounded by a spreadsheet": (CLEAN + "1.23457E+11,Down,2\n", "Save ids as text"),
     "repeated name": ("movieId,title,Title\n1,a,b\n", "'title' twice"),
     "empty": ("\n", "is empty"),
 }
