@@ -28,7 +28,7 @@ class Shop:
         return [f"score_{index}" for index in range(self.components)]
 
     def read(self, spark: SparkSession, folder: Path, table: str) -> DataFrame:
-        """Return "items", or the candidates as "long" or "wide", writing them on first use."""
+        """Return "items", or the candidates as "wide", "long" or "shuffled" (long), written once."""
         path = folder / f"{table}-{'-'.join(str(int(value)) for value in vars(self).values())}"
         if not path.exists():
             path.mkdir()
@@ -60,8 +60,9 @@ class Shop:
         ids = self._ids(np.concatenate([rng.choice(self.items, n, replace=False) for n in counts]))
         lists = {"item_id": ids} | {name: rng.random(len(ids)) for name in self.scores}
         users = np.arange(first, first + size)
-        if form == "long":
-            return pa.table({"user_id": self._ids(np.repeat(users, counts))} | lists)
+        if form != "wide":
+            rows = pa.table({"user_id": self._ids(np.repeat(users, counts))} | lists)
+            return rows.take(rng.permutation(len(rows))) if form == "shuffled" else rows
         arrays = {name: _lists(counts, values) for name, values in lists.items()}
         return pa.table({"user_id": self._ids(users)} | arrays)
 

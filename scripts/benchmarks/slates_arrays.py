@@ -7,6 +7,8 @@ import io
 import sys
 from collections.abc import Iterator
 from contextlib import redirect_stdout
+from functools import partial
+from itertools import product
 from pathlib import Path
 from typing import NamedTuple
 
@@ -23,6 +25,7 @@ from dppspark import DPP, Eigenmixture, select, tune_weights
 
 USERS, FEW = 4_000, 30  # timed through `select`, and one call at a time
 DIVERSITY = 0.5
+WAYS = [("soft", "greedy"), *product(("mixture", "kernel", "eigen"), ("greedy", "sample"))]
 
 
 class Workload(NamedTuple):
@@ -69,6 +72,10 @@ def workloads(data: Path) -> Iterator[Workload]:
     yield workload("film embeddings, 200 x 64 x 10", learned, 200, 10)
 
 
+def long_slates() -> Workload:
+    return workload("300 x 768 x 100", np.random.default_rng(3).normal(size=(5000, 768)), 300, 100)
+
+
 def greedy(work: Workload) -> list[str]:
     lists = list(zip(work.candidates[:500], work.scores, strict=False))
     gathered = [(work.features[rows], scores) for rows, scores in lists]
@@ -80,11 +87,29 @@ def greedy(work: Workload) -> list[str]:
         return [pyversity_greedy(features, scores, work.k) for features, scores in gathered]
 
     same = [(rows[a] == b).all() for (rows, _), a, b in zip(lists, theirs(), ours(), strict=False)]
-    times = side_by_side({"ours": ours, "theirs": theirs}, repeats=7)
+    times = side_by_side({"ours": ours, "theirs": theirs, "read": lambda: read(work)}, repeats=7)
     return [
         *compared(work, times["ours"] / USERS, times["theirs"] / len(lists)),
         f"{np.mean(same):.1%}",
+        duration(times["read"] / USERS),
     ]
+
+
+def read(work: Workload) -> None:
+    """Gather each user's candidates' features, which any peer must do first."""
+    for rows in work.candidates:
+        work.features.take(rows, axis=0)
+
+
+def every_way(work: Workload) -> list[str]:
+    """Time `select` with five components, in each blend and mode."""
+    rng, users = np.random.default_rng(2), work.candidates[:FEW]
+    scores = [rng.random((len(rows), 5)) for rows in users]
+    calls = {
+        (blend, mode): partial(select, work.features, users, scores, work.k, blend=blend, mode=mode)
+        for blend, mode in WAYS
+    }
+    return [work.name, *(duration(taken / FEW) for taken in side_by_side(calls, 3).values())]
 
 
 def sampling(work: Workload) -> list[list[str]]:
@@ -150,7 +175,9 @@ def main(data: Path) -> None:
         picks = [greedy(work) for work in works]
         first, further, eigen = zip(*map(sampling, works), strict=True)
         tuned = [tuning(works[0]), tuning(works[-1])]
-    print_table(["Greedy, per user", "dppspark", "pyversity", "Ratio", "Same slates"], picks)
+        ways = [every_way(work) for work in (*works, long_slates())]
+    header = ["Greedy, per user", "dppspark", "pyversity", "Ratio", "Same slates", "Gathering"]
+    print_table(header, picks)
     print_table(["First k-DPP sample of a kernel", "dppspark", "DPPy", "Ratio"], first)
     print_table(["Each further sample", "dppspark", "DPPy", "Ratio", "With `draws=1000`"], further)
     print_table(["Eigenmixture sample, 2 components", "dppspark", "DPPy's parts", "Ratio"], eigen)
@@ -158,6 +185,7 @@ def main(data: Path) -> None:
         ["Grid tuning, 11 points", "dppspark", "DPPy's parts", "Ratio", "Our error", "Their error"],
         tuned,
     )
+    print_table(["Five components, per user", *(", ".join(way) for way in WAYS)], ways)
 
 
 if __name__ == "__main__":

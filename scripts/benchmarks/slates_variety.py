@@ -31,10 +31,12 @@ CASES: dict[str, tuple[Shop, dict[str, object]]] = {
     "Skewed list lengths": (replace(USUAL, skewed=True), {}),
     "Sparse features, 16 words of 5,000": (USUAL, {}),
     "Column function": (USUAL, {}),
+    "Long input, shuffled, skewed, text ids": (replace(USUAL, skewed=True, text_ids=True), {}),
     "Joined, not broadcast; 2,000 users": (FEW, {"broadcast_bytes": 0}),
     "Mixture, greedy": (TWO, {"blend": "mixture"}),
     "Mixture, sample": (TWO, {"blend": "mixture", "mode": "sample"}),
     "Kernel mixture, sample": (TWO, {"mode": "sample"}),
+    "Soft blend": (TWO, {"blend": "soft"}),
     "Eigenmixture, greedy; 2,000 users": (FEW, {"blend": "eigen"}),
     "Exact propensities; 2,000 users": (FEW, {"mode": "sample", "propensities": True}),
     "Estimated propensities; 2,000 users": (
@@ -56,19 +58,19 @@ def first_column(batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
 
 def row(bench: Bench, name: str) -> list[str]:
     shop, options = CASES[name]
-    wide, items = bench.tables(shop, "wide")
+    users, items = bench.tables(shop, "shuffled" if name.startswith("Long") else "wide")
     items = as_words(items) if name.startswith("Sparse") else items
 
     def slates() -> DataFrame:
         if name == "Column function":
-            return wide.select(
+            return users.select(
                 "user_id", slate_udf(items)("user_id", "item_id", *shop.scores).alias("slate")
             )
-        return diversify(wide, items, scores=shop.scores, **options)
+        return diversify(users, items, scores=shop.scores, **options)
 
     builders = {
         "ours": slates,
-        "read": lambda: wide.mapInArrow(first_column, wide.select("user_id").schema),
+        "read": lambda: users.mapInArrow(first_column, users.select("user_id").schema),
     }
     ours, read = bench.race(builders, repeats=1).values()
     return [name, duration(ours), duration(read), ratio(ours, read)]
@@ -81,7 +83,7 @@ def main(words: list[str]) -> None:
         for _ in range(2):
             row(bench, "Usual shape")  # warms the JVM
         header = [
-            "One row per user, 20,000 users",
+            "20,000 users, one row each",
             "dppspark",
             "Passing the input to Python",
             "Times as long",
