@@ -15,6 +15,7 @@ from dppspark.app.tables.base import RUN_DATE
 from dppspark.errors import InputError
 from dppspark.mondrian.encoding import MAX_LEVELS
 from dppspark.spark.columns import named, require_columns, type_of
+from dppspark.spark.mondrian.inputs import types_of
 from dppspark.spark.mondrian.params import param_names
 
 _PEEK_ROWS, _NUMERIC_SHARE = 2000, 0.9
@@ -48,7 +49,7 @@ def read_new(spark: SparkSession, config: Config, run_date: date) -> DataFrame:
 
 def fit_configured(estimator: Any, section: Mondrian, frame: DataFrame) -> Any:
     """Fit `estimator` with the inputs of `section`, and those of its settings that it takes."""
-    names = _input_names(section, frame)
+    names = input_names(section, frame)
     require_columns(frame, section.categories, "mondrian.categories")
     categories = set(map(str.casefold, section.categories))
     _refuse_numbers_as_text(frame, [name for name in names if name.casefold() not in categories])
@@ -69,7 +70,8 @@ def _as_category(frame: DataFrame, name: str) -> Column:
 
 def _refuse_numbers_as_text(frame: DataFrame, names: list[str]) -> None:
     """One stray word makes a CSV column text, and its numbers would be fitted as categories."""
-    texts = [name for name in names if isinstance(type_of(frame, name), StringType)]
+    kinds = zip(names, types_of(frame, names), strict=True)
+    texts = [name for name, kind in kinds if isinstance(kind, StringType)]
     first_rows = frame.select(*map(named, texts)).head(_PEEK_ROWS) if texts else []
     for name, column in pd.DataFrame(first_rows, columns=texts).items():
         values = column.dropna().drop_duplicates()
@@ -83,7 +85,8 @@ def _refuse_numbers_as_text(frame: DataFrame, names: list[str]) -> None:
             )
 
 
-def _input_names(section: Mondrian, frame: DataFrame) -> list[str]:
+def input_names(section: Mondrian, frame: DataFrame) -> list[str]:
+    """Return the input columns: those listed, or else all that have no other role."""
     if section.inputs:
         require_columns(frame, section.inputs, "mondrian.inputs")
         return section.inputs

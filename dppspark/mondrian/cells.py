@@ -1,6 +1,6 @@
 """The cells that training rows occupy, numbered as feature columns."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -10,51 +10,10 @@ from dppspark.compiled import compiled
 from dppspark.errors import InputError
 from dppspark.mondrian.design import Design
 from dppspark.mondrian.process import TREE_SHIFT, Leaves
-from dppspark.mondrian.rows import distinct
 
 # Cells that training never saw share this many more columns in each tree, by hash. Two such rows
 # look alike by chance one time in this many; any pair with a training row is exact.
 SPARE_COLUMNS = 1024
-
-
-class TooManyCells(InputError):
-    """The rows occupy more cells than `max_cells`."""
-
-
-def too_many_cells(limit: int) -> TooManyCells:
-    """Return the error for rows that occupy more than `limit` cells."""
-    return TooManyCells(
-        f"The rows occupy more than max_cells = {limit:,} Mondrian cells. Shorten the lifetime, "
-        "scale the inputs or use fewer trees; or raise max_cells, at about 100 bytes a cell."
-    )
-
-
-def check_cells(cells: int, limit: int) -> None:
-    """Refuse more than `limit` cells."""
-    if cells > limit:
-        raise too_many_cells(limit)
-
-
-def within_limit(trees: Iterable[Leaves], limit: int) -> Iterator[Leaves]:
-    """Pass trees on, and stop as soon as they have too many cells between them."""
-    cells = 0
-    for leaves in trees:
-        cells += len(leaves.keys)
-        check_cells(cells, limit)
-        yield leaves
-
-
-def unite(parts: Iterable[np.ndarray], limit: int) -> np.ndarray:
-    """Return the sorted distinct keys among `parts`, and stop as soon as there are too many."""
-    keys, waiting = np.empty(0, np.uint64), []
-    for part in parts:
-        waiting.append(part)
-        if sum(map(len, waiting)) > len(keys):
-            keys, waiting = distinct(np.concatenate([keys, *waiting])), []
-            check_cells(len(keys), limit)
-    keys = distinct(np.concatenate([keys, *waiting])) if waiting else keys
-    check_cells(len(keys), limit)
-    return keys
 
 
 @dataclass(frozen=True)

@@ -1,16 +1,17 @@
 """From raw inputs to the points that the Mondrian process cuts."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 from dppspark.errors import InputError
-from dppspark.mondrian.rows import Block
+from dppspark.mondrian.rows import Block, block_slices
 from dppspark.mondrian.settings import Scale
-from dppspark.mondrian.table import Schema
+from dppspark.mondrian.table import Schema, check_finite
 from dppspark.mondrian.warp import Warp
 
-MAX_LEVELS = 32
+MAX_LEVELS, MAX_AXES = 32, 10_000
 # A category's mean label is shrunk as if it had this many more rows, and needs this many itself.
 _PRIOR_ROWS = 10
 
@@ -47,7 +48,7 @@ class Coding:
     @property
     def width(self) -> int:
         """The number of axes."""
-        return len(self.axes(np.empty(0)))
+        return len(self.levels) + (self.fill is not None) + bool(self.codes) + self.flag_nulls
 
 
 @dataclass(frozen=True)
@@ -61,12 +62,17 @@ class Encoding:
 
     def __call__(self, inputs: np.ndarray) -> np.ndarray:
         """Return the points (rows, axes) for raw `inputs` (rows, columns)."""
-        self.schema.check_finite(inputs)
+        check_finite(inputs, self.schema.names)
         columns = zip(self.codings, inputs.T, strict=True)
         axes = np.array([axis for coding, values in columns for axis in coding.axes(values)], float)
         if self.warp is not None:
             return self.warp(axes.T)
         return axes.T if self.factors is None else axes.T * self.factors
+
+    def in_blocks(self, inputs: np.ndarray) -> Iterator[tuple[slice, np.ndarray]]:
+        """Yield the points of `inputs` a block at a time, each with its slice of the rows."""
+        for part in block_slices(len(inputs), len(self.sources)):
+            yield part, self(inputs[part])
 
     @property
     def columns(self) -> int:
@@ -85,6 +91,11 @@ def code_columns(schema: Schema, sample: Block, labelled: slice | None) -> Encod
         _code_text(values, sample.labels, labelled) if text else _code_numbers(values)
         for values, text in zip(sample.inputs.T, schema.text, strict=True)
     ]
+    if (axes := sum(coding.width for coding in codings)) > MAX_AXES:
+        raise InputError(
+            f"The inputs make {axes:,} axes, one for each common value of {sum(schema.text):,} "
+            f"text columns; the limit is {MAX_AXES:,}. Keep the useful columns."
+        )
     return Encoding(schema, codings)
 
 

@@ -2,37 +2,32 @@
 
 import operator
 import warnings
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from functools import partial, reduce
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from scipy.sparse import csr_array
 
-from dppspark.mondrian.cells import Cells, TooManyCells, too_many_cells, unite, within_limit
+from dppspark.errors import InputError
+from dppspark.mondrian.cells import Cells
 from dppspark.mondrian.design import Design
 from dppspark.mondrian.groups import add_counts, count_groups
+from dppspark.mondrian.growth import Grown, find_cells, grow_rows, probe, worth_probing
+from dppspark.mondrian.keys import TooManyCells
 from dppspark.mondrian.model import FeatureMap, Model
 from dppspark.mondrian.plan import Plan, Request, make_plan
-from dppspark.mondrian.process import Leaves
 from dppspark.mondrian.ridge import SOLVERS, Equations
-from dppspark.mondrian.rows import Block, Rows
+from dppspark.mondrian.rows import Rows
 from dppspark.mondrian.settings import FeatureSettings, Settings
 from dppspark.mondrian.survey import Draw, Survey, sample_block, survey_blocks
 from dppspark.mondrian.table import Schema, check_finite
 
 # With more cells than this, few rows share one, and the diagonal preconditions well enough.
 _MAX_GROUPED_CELLS = 2_000_000
-_QUICK_CELLS, _PROBE_TREES, _PROBE_MARGIN = 500_000, 3, 1.25
-
-
-class Grown(NamedTuple):
-    """A block of rows, with its cells still known by their keys."""
-
-    trees: list[Leaves]
-    labels: np.ndarray
-    groups: np.ndarray | None
+# One process holds the sample, or a block, at about 6 bytes for each row in each tree.
+_MAX_HELD = 1_000_000_000
 
 
 class Numbered(NamedTuple):
@@ -53,16 +48,17 @@ def fit_features(
 ) -> FeatureMap:
     """Find the cells that the rows occupy."""
     plan = _plan(rows, Request(survey, schema, settings))
-    if _may_overflow(survey, settings.n_trees, settings.max_cells):
-        _probe(rows, plan, settings.max_cells)
-    return plan.feature_map(_all_keys(rows, plan, settings.max_cells))
+    if worth_probing(survey.rows, settings.n_trees, settings.max_cells):
+        probe(rows, plan, settings.max_cells)
+    return find_cells(rows, plan, settings.max_cells)
 
 
 def fit_model(rows: Rows, survey: Survey, schema: Schema, settings: Settings) -> Model:
     """Choose the scales, lifetime and ridge value on a sample, then fit all the rows."""
+    _check_trees(survey, settings)
     plan, features, grown = _plan_within_limit(rows, survey, schema, settings)
     intercept = survey.label_sum / survey.rows
-    designs = grown.map(_design_block, (features.cells, intercept), keep=True)
+    designs = grown.flat_map(_design_block, (features.cells, intercept), keep=True)
     del grown
     equations = _equations(designs, features.cells, plan.grouping is not None)
     solution = SOLVERS[settings.method](
@@ -97,9 +93,19 @@ def unconverged(model: Model) -> str:
     )
 
 
+def _check_trees(survey: Survey, settings: Settings) -> None:
+    rows, trees = min(survey.rows, survey.draw.size), settings.trees_for(survey.rows)
+    if rows * trees > _MAX_HELD:
+        raise InputError(
+            f"n_trees: {trees:,} trees on a sample of {rows:,} rows pass the limit of "
+            f"{_MAX_HELD:,} rows times trees. Use at most {_MAX_HELD // rows:,}; a few hundred "
+            "are usual."
+        )
+
+
 def _plan(rows: Rows, request: Request) -> Plan:
     check_finite(request.survey.extremes, [*request.schema.names, "label"])
-    return rows.map(sample_block, request.survey, keep=False).together(make_plan, request)
+    return rows.flat_map(sample_block, request.survey, keep=False).together(make_plan, request)
 
 
 def _plan_within_limit(
@@ -107,75 +113,25 @@ def _plan_within_limit(
 ) -> tuple[Plan, FeatureMap, Rows]:
     """Plan and grow. If the whole table fills too many cells, shorten a chosen lifetime."""
     limit, chosen = settings.max_cells, settings.lifetime == "auto"
-    risky = _may_overflow(survey, settings.trees_for(survey.rows), limit)
+    risky = worth_probing(survey.rows, settings.trees_for(survey.rows), limit)
     if risky and not chosen:
         unswept = Request(survey, schema, replace(settings, ridge=1.0))
-        _probe(rows, _plan(rows, unswept), limit)
+        probe(rows, _plan(rows, unswept), limit)
     plan = _plan(rows, Request(survey, schema, settings))
     while True:
         try:
             if risky and chosen:
-                _probe(rows, plan, limit)
-            return plan, *_occupy(rows, plan, limit)
+                probe(rows, plan, limit)
+            return plan, *grow_rows(rows, plan, limit)
         except TooManyCells:
             if (shorter := plan.shortened()) is None:
                 raise
             plan = shorter
 
 
-def _may_overflow(survey: Survey, n_trees: int, max_cells: int) -> bool:
-    """Tell whether the limit can be passed, and would take long to reach."""
-    return survey.rows * n_trees > max_cells > _QUICK_CELLS and n_trees > 2 * _PROBE_TREES
-
-
-def _probe(rows: Rows, plan: Plan, max_cells: int) -> None:
-    """Refuse early if the first few trees take well over their share of `max_cells`."""
-    share = int(_PROBE_MARGIN * max_cells * _PROBE_TREES / plan.process.n_trees)
-    try:
-        _all_keys(rows, replace(plan, process=replace(plan.process, n_trees=_PROBE_TREES)), share)
-    except TooManyCells:
-        raise too_many_cells(max_cells) from None
-
-
-def _all_keys(rows: Rows, plan: Plan, max_cells: int) -> np.ndarray:
-    return rows.reduce(_grow_keys, (plan, max_cells), partial(_merge_keys, max_cells))
-
-
-def _occupy(rows: Rows, plan: Plan, max_cells: int) -> tuple[FeatureMap, Rows]:
-    grown = rows.map(_grow_block, (plan, max_cells), keep=False)
-    keys = grown.reduce(_occupied_keys, max_cells, partial(_merge_keys, max_cells))
-    return plan.feature_map(keys), grown
-
-
-def _grow_block(shared: tuple[Plan, int], block: Block) -> Grown:
-    plan, max_cells = shared
-    points = plan.encoding(block.inputs)
-    trees = list(within_limit(plan.process.grow(points), max_cells))
-    return Grown(trees, block.labels, plan.grouping(points) if plan.grouping else None)
-
-
-def _occupied_keys(max_cells: int, blocks: Iterable[Grown]) -> np.ndarray:
-    return unite((_keys(block.trees, max_cells) for block in blocks), max_cells)
-
-
-def _grow_keys(shared: tuple[Plan, int], blocks: Iterable[Block]) -> np.ndarray:
-    """Return the keys of the occupied cells, holding only one tree's rows at a time."""
-    plan, max_cells = shared
-    grown = (plan.process.grow(plan.encoding(block.inputs)) for block in blocks)
-    return unite((_keys(trees, max_cells) for trees in grown), max_cells)
-
-
-def _keys(trees: Iterable[Leaves], max_cells: int) -> np.ndarray:
-    return np.concatenate([leaves.keys for leaves in within_limit(trees, max_cells)])
-
-
-def _merge_keys(max_cells: int, *parts: np.ndarray) -> np.ndarray:
-    return unite(parts, max_cells)
-
-
-def _design_block(shared: tuple[Cells, float], block: Grown) -> Numbered:
+def _design_block(shared: tuple[Cells, float], block: Grown) -> Iterator[Numbered]:
     cells, intercept = shared
-    return Numbered(cells.design(block.trees), block.labels - intercept, block.groups)
+    yield Numbered(cells.design(block.trees), block.labels - intercept, block.groups)
 
 
 def _equations(designs: Rows, cells: Cells, grouped: bool) -> Equations:
@@ -187,7 +143,7 @@ def _equations(designs: Rows, cells: Cells, grouped: bool) -> Equations:
     return Equations(product, counts, sums, moments[-1], cells.n_trees, by_group)
 
 
-def _count_groups(_: None, blocks: Iterable[Any]) -> csr_array:
+def _count_groups(_: None, blocks: Iterable[Numbered]) -> csr_array:
     return reduce(add_counts, (count_groups(block.design, block.groups) for block in blocks))
 
 

@@ -1,6 +1,5 @@
 """What a fit produces: a map from rows to features, and values for the cells."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -11,8 +10,7 @@ from scipy.sparse import csr_matrix
 from dppspark.mondrian.cells import Cells
 from dppspark.mondrian.design import equal_rows
 from dppspark.mondrian.encoding import Encoding
-from dppspark.mondrian.process import Leaves, Process
-from dppspark.mondrian.rows import block_slices
+from dppspark.mondrian.process import Process
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -35,16 +33,12 @@ class FeatureMap:
     process: Process
     cells: Cells
 
-    def grow(self, inputs: np.ndarray) -> Iterator[Leaves]:
-        """Yield each tree's cells for one block of rows."""
-        return self.process.grow(self.encoding(inputs))
-
     def columns(self, inputs: np.ndarray) -> np.ndarray:
         """Return (rows, trees): the feature column of each row's cell in each tree."""
         kind = np.int32 if self.cells.n_columns < 2**31 else np.int64
         columns = np.empty((self.process.n_trees, len(inputs)), kind)
-        for part in block_slices(len(inputs)):
-            self.cells.fill_columns(self.grow(inputs[part]), columns[:, part])
+        for part, points in self.encoding.in_blocks(inputs):
+            self.cells.fill_columns(self.process.grow(points), columns[:, part])
         return columns.T
 
     def matrix(self, inputs: np.ndarray) -> csr_matrix:
@@ -70,8 +64,8 @@ class Model:
     def predict(self, inputs: np.ndarray) -> np.ndarray:
         """Return a prediction for each row of raw inputs."""
         predictions = np.full(len(inputs), self.intercept)
-        for part in block_slices(len(inputs)):
-            trees = self.features.grow(inputs[part])
+        for part, points in self.features.encoding.in_blocks(inputs):
+            trees = self.features.process.grow(points)
             self.features.cells.add_up(trees, self.values, predictions[part])
         return predictions
 

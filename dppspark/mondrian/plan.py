@@ -19,6 +19,9 @@ from dppspark.mondrian.sweep import held_out, longest_lifetime, sweep
 from dppspark.mondrian.table import Schema
 from dppspark.mondrian.warp import learn_warp
 
+# Text columns make many axes each, so a sample that is small as read may be large as points.
+_MAX_SAMPLE_COORDINATES = 20_000_000
+
 
 class Request(NamedTuple):
     """What is known before the sample is drawn."""
@@ -56,27 +59,42 @@ class Plan:
 def make_plan(request: Request, parts: Iterable[Part]) -> Plan:
     """Make the plan from the parts of the sample."""
     survey, _, settings = request
-    sample = join_sample(survey.draw, parts)
+    whole = join_sample(survey.draw, parts)
     # Threads would reorder sums, and so make the scales depend on the machine's core count.
     with threadpool_limits(1):
-        encoding = _encoding(request, sample)
+        encoding = _coding(request, whole)
+        sample = _affordable(whole, encoding)
+        encoding = _scaled(request, encoding, sample)
         points = encoding(sample.inputs)
         lower, upper = _box(encoding, points, survey)
         if isinstance(settings, FeatureSettings):
             process = Process(lower, upper, settings.lifetime, settings.n_trees, settings.seed)
             return Plan(encoding, process)
         process = Process(lower, upper, 1.0, settings.trees_for(survey.rows), settings.seed)
-        sampled = survey.rows > survey.draw.size
+        sampled = survey.rows > survey.draw.size or len(sample.labels) < len(whole.labels)
         grouping = Grouping.fit(points) if sampled and settings.method == "kernel" else None
         plan = Plan(encoding, process, grouping=grouping)
         return _select(plan, points, sample.labels, settings, sampled)
 
 
-def _encoding(request: Request, sample: Block) -> Encoding:
-    survey, schema, settings = request
-    training = slice(held_out(len(sample.labels)), None)
-    encoding = code_columns(schema, sample, training if isinstance(settings, Settings) else None)
-    points = encoding(sample.inputs)
+def _training(sample: Block) -> slice:
+    return slice(held_out(len(sample.labels)), None)
+
+
+def _coding(request: Request, sample: Block) -> Encoding:
+    labelled = _training(sample) if isinstance(request.settings, Settings) else None
+    return code_columns(request.schema, sample, labelled)
+
+
+def _affordable(sample: Block, encoding: Encoding) -> Block:
+    """Keep the first rows. Those that then validate were already held out from the coding."""
+    rows = _MAX_SAMPLE_COORDINATES // len(encoding.sources)
+    return Block(sample.inputs[:rows], sample.labels[:rows])
+
+
+def _scaled(request: Request, encoding: Encoding, sample: Block) -> Encoding:
+    survey, _, settings = request
+    points, training = encoding(sample.inputs), _training(sample)
     if isinstance(settings.scale, str) and settings.scale == "learned":
         return replace(encoding, warp=learn_warp(points[training], sample.labels[training]))
     return scale_axes(encoding, settings.scale, points, _box(encoding, points, survey))
@@ -94,9 +112,7 @@ def _select(
     if settings.lifetime != "auto":
         lifetime = settings.lifetime
     else:
-        lifetime = settings.max_lifetime or longest_lifetime(
-            plan.process, points, settings.max_cells
-        )
+        lifetime = longest_lifetime(plan.process, points, settings)
     plan = replace(plan, process=replace(plan.process, lifetime=float(lifetime)))
     if settings.ridge != "auto":
         plan = replace(plan, ridge=float(settings.ridge))

@@ -7,9 +7,12 @@ from typing import Any, NamedTuple, Protocol, TypeVar
 import numpy as np
 
 T = TypeVar("T")
+Expand = Callable[[Any, Any], Iterable[Any]]
 
 # Large enough to share each cut among many rows, small enough for the processor's cache.
 BLOCK_ROWS = 2**17
+# A block's points are held a few times over, and one column of text can make 34 axes.
+_BLOCK_VALUES = 2**23
 
 
 class Block(NamedTuple):
@@ -22,8 +25,8 @@ class Block(NamedTuple):
 class Rows(Protocol):
     """A collection of blocks. Functions take `shared` as their first argument."""
 
-    def map(self, function: Callable[[Any, Any], Any], shared: Any, keep: bool) -> "Rows":
-        """Transform each block, lazily. `keep` says that the result will be read many times."""
+    def flat_map(self, function: Expand, shared: Any, keep: bool) -> "Rows":
+        """Turn each block into others, lazily. `keep` says that they will be read many times."""
 
     def reduce(
         self, function: Callable[[Any, Iterable[Any]], T], shared: Any, merge: Callable[[T, T], T]
@@ -43,14 +46,14 @@ class LocalRows:
     @classmethod
     def of(cls, inputs: np.ndarray, labels: np.ndarray) -> "LocalRows":
         """Split a table into blocks."""
-        return cls(Block(inputs[part], labels[part]) for part in block_slices(len(inputs)))
+        return cls(Block(inputs[part], labels[part]) for part in block_slices(*inputs.shape))
 
     def __iter__(self) -> Iterator[Any]:
         self._blocks, blocks = tee(self._blocks)
         return blocks
 
-    def map(self, function: Callable[[Any, Any], Any], shared: Any, keep: bool) -> "LocalRows":
-        return LocalRows(function(shared, block) for block in self)
+    def flat_map(self, function: Expand, shared: Any, keep: bool) -> "LocalRows":
+        return LocalRows(part for block in self for part in function(shared, block))
 
     def reduce(
         self, function: Callable[[Any, Iterable[Any]], T], shared: Any, merge: Callable[[T, T], T]
@@ -61,14 +64,8 @@ class LocalRows:
         return function(shared, self)
 
 
-def block_slices(rows: int) -> Iterator[slice]:
-    """Yield slices of equal length, at most `BLOCK_ROWS`, that cover `rows` rows."""
-    blocks = -(-rows // BLOCK_ROWS)
+def block_slices(rows: int, width: int) -> Iterator[slice]:
+    """Yield equal slices, each small enough for a block, that cover `rows` of `width` values."""
+    blocks = -(-rows // min(BLOCK_ROWS, _BLOCK_VALUES // max(width, 1)))
     for block in range(blocks):
         yield slice(rows * block // blocks, rows * (block + 1) // blocks)
-
-
-def distinct(keys: np.ndarray) -> np.ndarray:
-    """Return the sorted distinct keys. Sorting is much faster here than `np.unique`'s hashing."""
-    keys = np.sort(keys)
-    return keys[np.r_[True, keys[1:] != keys[:-1]]] if len(keys) else keys

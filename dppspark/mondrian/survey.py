@@ -3,7 +3,7 @@
 The sample is the distinct rows with the smallest hashes, each with its copies.
 """
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import reduce
 from typing import NamedTuple
@@ -13,7 +13,8 @@ import numpy as np
 from dppspark.compiled import compiled
 from dppspark.errors import InputError
 from dppspark.hashing import child_key, scramble
-from dppspark.mondrian.rows import Block, distinct
+from dppspark.mondrian.keys import distinct
+from dppspark.mondrian.rows import Block
 
 # With fewer distinct rows than this share, copies are repeated trials, not a fault in the table.
 _DISCRETE_SHARE = 0.25
@@ -94,11 +95,11 @@ class Part(NamedTuple):
     copies: np.ndarray
 
 
-def sample_block(survey: Survey, block: Block) -> Part:
-    """Return the rows of `block` that are in the sample."""
+def sample_block(survey: Survey, block: Block) -> Iterator[Part]:
+    """Yield the rows of `block` that are in the sample."""
     hashes = _hash_block(block, survey.draw.seed)
     chosen = np.flatnonzero(hashes <= survey.hashes[-1])
-    return _fold(
+    yield _fold(
         Part(block.inputs[chosen], block.labels[chosen], hashes[chosen], np.ones(len(chosen)))
     )
 

@@ -1,8 +1,8 @@
-"""Choosing the lifetime and the ridge value from one featurisation (Balog et al. 2016).
+"""Choosing the lifetime and the ridge value on nested partitions (Balog et al. 2016).
 
 Lifetimes nest: in depth-first order, a short lifetime's cell is a run of a long one's leaves. So
-the sweep grows the trees once, walks from short lifetimes to long ones, and starts each solve with
-every cell at its parent's value.
+the sweep reads many lifetimes from one growth of the trees, walks from short ones to long ones, and
+starts each solve with every cell at its parent's value.
 """
 
 from collections.abc import Callable
@@ -12,11 +12,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dppspark.mondrian.cells import relabel, within_limit
+from dppspark.mondrian.cells import relabel
 from dppspark.mondrian.design import Design
+from dppspark.mondrian.keys import within_limit
 from dppspark.mondrian.likelihood import likeliest_lifetime
 from dppspark.mondrian.model import Trial
-from dppspark.mondrian.process import Process
+from dppspark.mondrian.process import Leaves, Process
 from dppspark.mondrian.ridge import SOLVERS, Equations
 from dppspark.mondrian.settings import Settings
 
@@ -27,7 +28,11 @@ _FIRST_RIDGE, _RIDGE_RUNGS = 0.3, range(-12, 13)
 _TOL, _MAX_ITER = 0.05, 100
 # Ratios of errors: the least worth a step of the ridge value, a tie, and a clear loss.
 _GAIN, _TIE, _LOSS = 1.001, 1.005, 1.05
+# Most cells come late, and many sweeps end early, so trees grow to these shares of the longest.
+_STAGES = (1 / 16, 1 / 4, 1.0)
 _PROBE_TREES, _CELLS_PER_ROW, _MAX_DOUBLINGS = 4, 0.25, 24
+# A few trees only estimate the cells of all.
+_CELLS_MARGIN = 2
 
 
 class _Fit(NamedTuple):
@@ -54,22 +59,30 @@ def held_out(rows: int) -> int:
     return rows // 5
 
 
-def longest_lifetime(process: Process, points: np.ndarray, max_cells: int) -> float:
-    """Double the lifetime, on a few trees, until cells hold only a few rows, or one point."""
-    trees = min(_PROBE_TREES, process.n_trees)
-    probe = replace(process, lifetime=1 / (process.size or 1), n_trees=trees)
+def longest_lifetime(process: Process, points: np.ndarray, settings: Settings) -> float:
+    """Return where the sweep ends: at `max_lifetime`, if that is set and `max_cells` allows it.
+
+    Otherwise double the lifetime until cells hold only a few rows, or one point.
+    """
+    most_cells, ceiling = settings.max_cells / process.n_trees, settings.max_lifetime
+    if ceiling and _CELLS_MARGIN * _cells_per_tree(process, ceiling, points) <= most_cells:
+        return ceiling
     distinct_points = len(np.unique(points @ np.random.default_rng(0).random(points.shape[1])))
     enough = min(_CELLS_PER_ROW * len(points), 0.99 * distinct_points)
+    lifetime = 1 / (process.size or 1)
     for _ in range(_MAX_DOUBLINGS):
-        longer = replace(probe, lifetime=2 * probe.lifetime)
-        cells = np.mean([len(leaves.keys) for leaves in longer.grow(points)])
-        # A few trees only estimate the cells of all, so leave a margin.
-        if cells * process.n_trees > max_cells / 2:
+        cells = _cells_per_tree(process, 2 * lifetime, points)
+        if _CELLS_MARGIN * cells > most_cells:
             break
-        probe = longer
+        lifetime *= 2
         if cells >= enough:
             break
-    return probe.lifetime
+    return min(lifetime, ceiling or lifetime)
+
+
+def _cells_per_tree(process: Process, lifetime: float, points: np.ndarray) -> float:
+    probe = replace(process, lifetime=lifetime, n_trees=min(_PROBE_TREES, process.n_trees))
+    return float(np.mean([len(leaves.keys) for leaves in probe.grow(points)]))
 
 
 def sweep(
@@ -90,16 +103,26 @@ def sweep(
 
 
 class _Nest:
-    """Trees grown to the longest lifetime, from which any shorter one's cells can be read."""
+    """Trees grown to some lifetime, from which any shorter one's cells can be read."""
 
     def __init__(self, process: Process, points: np.ndarray, max_cells: int) -> None:
-        self.process = process
-        self.trees = list(within_limit(process.grow(points), max_cells))
+        self.process, self.points, self.max_cells = process, points, max_cells
+        self.reach = 0.0
+
+    def _grow(self, lifetime: float) -> None:
+        """Regrow the trees to the first stage that covers `lifetime`. No cell's number changes."""
+        stages = (share * self.process.lifetime for share in _STAGES)
+        self.reach = next(stage for stage in stages if stage >= lifetime)
+        grown = replace(self.process, lifetime=self.reach).grow(self.points)
+        self.trees: list[Leaves] = []
+        self.trees.extend(within_limit(grown, self.max_cells))
         self.parted = np.concatenate([leaves.parted for leaves in self.trees])
         self.starts = np.cumsum([0, *(len(leaves.keys) for leaves in self.trees)])
 
     def designs(self, lifetime: float, *parts: slice) -> list[Design]:
         """Return the design matrix at `lifetime` for each part of the rows."""
+        if lifetime > self.reach:
+            self._grow(lifetime)
         cells = np.cumsum(self.parted <= lifetime) - 1
         starts = np.r_[cells[self.starts[:-1]], cells[-1] + 1]
         designs = [Design.empty(starts, len(self.trees[0].of_row[part])) for part in parts]

@@ -11,7 +11,7 @@ from dppspark.errors import InputError
 
 MAX_COLUMNS = 2000
 # Sums and squares of numbers past this size overflow.
-LARGEST = 1e100
+_LARGEST = 1e100
 
 
 @dataclass(frozen=True)
@@ -46,18 +46,14 @@ class Schema:
             matrix[:, place] = convert(column, self.names[place])
         return matrix
 
-    def check_finite(self, inputs: np.ndarray) -> None:
-        """Refuse infinite values. NaN stands for null, and is allowed."""
-        check_finite(inputs, self.names)
-
 
 def check_finite(values: np.ndarray, names: list[str]) -> None:
     """Raise an `InputError` naming the first column of `values` that is infinite, or nearly."""
-    if (huge := np.abs(values) > LARGEST).any():
+    if (huge := np.abs(values) > _LARGEST).any():
         row, column = np.argwhere(huge)[0]
         raise InputError(
             f"Column {names[column]!r} holds {values[row, column]}, which is infinite or above "
-            f"{LARGEST:g} in size. Replace such values with null, or drop their rows."
+            f"{_LARGEST:g} in size. Replace such values with null, or drop their rows."
         )
 
 

@@ -83,3 +83,9 @@ def test_bad_settings(settings, message):
 def test_too_many_columns_are_refused():
     with pytest.raises(InputError, match="2,001 input columns; the limit is 2,000"):
         MondrianFeatures().fit(np.zeros((2, 2001)))
+
+
+def test_too_many_axes_are_refused():
+    table = pd.DataFrame(np.tile(np.arange(32).astype(str)[:, None], 313))
+    with pytest.raises(InputError, match=r"10,016 axes, .* 313 text columns; the limit is 10,000"):
+        MondrianFeatures().fit(table)

@@ -1,3 +1,5 @@
+import tracemalloc
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -148,6 +150,41 @@ def test_the_lifetime_is_shortened_when_the_whole_table_fills_too_many_cells():
     held = MondrianRegressor(**settings, max_cells=free.n_cells_ - 1).fit(points, labels)
     assert held.lifetime_ < free.lifetime_
     assert held.n_cells_ < free.n_cells_
+
+
+def test_a_sweep_ends_before_a_max_lifetime_that_would_fill_too_many_cells():
+    points, labels = waves(2000)
+    model = MondrianRegressor(20, scale=None, max_lifetime=1e6, max_cells=8000).fit(points, labels)
+    assert model.curve_.cells.max() <= 8000
+    assert rmse(model.predict(points), labels) < 0.2
+
+
+def test_growing_the_trees_in_stages_changes_no_trial(monkeypatch):
+    staged = MondrianRegressor(20, scale=None).fit(*waves(3000))
+    monkeypatch.setattr("dppspark.mondrian.sweep._STAGES", [1.0])
+    at_once = MondrianRegressor(20, scale=None).fit(*waves(3000))
+    pd.testing.assert_frame_equal(staged.curve_, at_once.curve_, check_exact=True)
+
+
+def test_text_columns_are_expanded_only_a_block_or_a_sample_at_a_time(monkeypatch):
+    codes = np.random.default_rng(0).integers(30, size=(20_000, 10))
+    table, labels = pd.DataFrame(codes).astype("category"), 1.0 * (codes[:, 0] == 3)
+    model = MondrianRegressor(20, 0.3, 0.1, None)
+    expected = model.fit(table, labels).predict(table)
+    monkeypatch.setattr("dppspark.mondrian.rows._BLOCK_VALUES", 300_000)
+    monkeypatch.setattr("dppspark.mondrian.plan._MAX_SAMPLE_COORDINATES", 300_000)
+    monkeypatch.setattr("dppspark.mondrian.fit._MAX_GROUPED_CELLS", 0)
+    tracemalloc.start()
+    found = model.fit(table, labels).predict(table)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 20_000 * 300 * 8  # one copy of all the points
+    np.testing.assert_allclose(found, expected, atol=5e-3)
+
+
+def test_more_trees_than_a_sample_can_hold_are_refused():
+    with pytest.raises(InputError, match=r"rows times trees\. Use at most 200,000"):
+        MondrianRegressor(300_000).fit(*waves(5000))
 
 
 @pytest.mark.parametrize("rows", [1, 2, 6, 200])

@@ -3,11 +3,13 @@
 from datetime import date
 
 from pydantic import BaseModel
-from pyspark.sql import SparkSession
+from pyspark.sql import DataFrame, SparkSession
 
 from dppspark.app.config import Config
+from dppspark.app.config.mondrian import Mondrian
 from dppspark.app.mondrian import (
     fit_configured,
+    input_names,
     kept_columns,
     place_of,
     read_new,
@@ -17,7 +19,12 @@ from dppspark.app.nightly.dates import today
 from dppspark.app.progress import Stages
 from dppspark.app.record import save_record
 from dppspark.app.tables import open_table
-from dppspark.spark.mondrian.estimators import MondrianFeatures
+from dppspark.errors import InputError
+from dppspark.spark.mondrian.estimators import MondrianFeatures, MondrianFeaturesModel
+
+# Past this many inputs, the default lifetime is first tried with one tree on the first rows.
+_FEW_INPUTS = 10
+_FEWEST_TRIED, _MOST_TRIED, _MOST_CELLS_PER_ROW = 1000, 50_000, 0.95
 
 
 class FeaturesSummary(BaseModel):
@@ -41,7 +48,8 @@ def run(spark: SparkSession, config: Config, run_date: date | None) -> FeaturesS
         frame = read_new(spark, config, run_date) if section.new_data else training
     kept = kept_columns(section, frame, "indices")
     with stages("find cells"):
-        model = fit_configured(MondrianFeatures(scale="minmax"), section, training)
+        _check_default_lifetime(section, training)
+        model = _fit(section, training)
     with stages("featurise and publish"):
         table.replace_date(model.indices(frame, kept), run_date)
         count = table.read([run_date]).count()
@@ -56,3 +64,24 @@ def run(spark: SparkSession, config: Config, run_date: date | None) -> FeaturesS
     )
     save_record(table, config, run_date, summary)
     return summary
+
+
+def _fit(section: Mondrian, frame: DataFrame) -> MondrianFeaturesModel:
+    return fit_configured(MondrianFeatures(scale="minmax"), section, frame)
+
+
+def _check_default_lifetime(section: Mondrian, frame: DataFrame) -> None:
+    """Distances grow with the inputs, until no rows are alike and features are slow and useless."""
+    inputs = len(input_names(section, frame))
+    if section.lifetime is not None or inputs <= _FEW_INPUTS:
+        return
+    first = frame.limit(_MOST_TRIED)
+    if (rows := first.count()) < _FEWEST_TRIED:
+        return
+    cells = len(_fit(section.model_copy(update={"n_trees": 1}), first).fitted.cells.keys)
+    if cells > _MOST_CELLS_PER_ROW * rows:
+        raise InputError(
+            f"mondrian.lifetime: with {inputs:,} inputs, the default puts {rows:,} rows in "
+            f"{cells:,} cells of a tree, so the features would say that no two are alike. "
+            f"Set a lifetime, such as {4 / inputs:.2g}, or keep fewer inputs."
+        )

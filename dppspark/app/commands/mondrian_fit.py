@@ -16,15 +16,19 @@ from dppspark.app.tables import Table
 from dppspark.errors import InputError
 from dppspark.mondrian.fit import unconverged
 from dppspark.mondrian.model import Model
-from dppspark.spark.mondrian.estimators import MondrianRegressor
+from dppspark.spark.mondrian.estimators import MondrianRegressionModel, MondrianRegressor
 
 
 class FitSummary(BaseModel):
-    """What was fitted. `importances` are the inputs' shares of the cuts."""
+    """What was fitted.
+
+    `unlabelled` rows were left out of `rows`. `importances` are the inputs' shares of the cuts.
+    """
 
     run_date: date
     model: str
     rows: int
+    unlabelled: int | None
     trees: int
     cells: int
     lifetime: float
@@ -49,7 +53,7 @@ def run(spark: SparkSession, config: Config, run_date: date | None) -> FitSummar
     with stages("publish"):
         save_model(table, model, run_date)
         curve = _save_curve(table, model.fitted, run_date)
-    summary = _summarise(model.fitted, table, run_date, curve, stages)
+    summary = _summarise(model, table, run_date, curve, stages)
     save_record(table, config, run_date, summary)
     return summary
 
@@ -67,13 +71,19 @@ def _save_curve(table: Table, model: Model, run_date: date) -> str | None:
 
 
 def _summarise(
-    model: Model, table: Table, run_date: date, curve: str | None, stages: Stages
+    trained: MondrianRegressionModel,
+    table: Table,
+    run_date: date,
+    curve: str | None,
+    stages: Stages,
 ) -> FitSummary:
+    model = trained.fitted
     process, names = model.features.process, model.features.encoding.schema.names
     return FitSummary(
         run_date=run_date,
         model=table.output.place,
         rows=model.rows,
+        unlabelled=trained.numUnlabelled,
         trees=process.n_trees,
         cells=len(model.values),
         lifetime=process.lifetime,

@@ -41,7 +41,7 @@ class Mondrian(Section):
     predictions: Output | None = None
     features: Output | None = None
 
-    n_trees: PositiveInt | None = None
+    n_trees: PositiveInt | Literal["auto"] | None = None
     lifetime: PositiveFloat | Literal["auto"] | None = None
     max_lifetime: PositiveFloat | None = None
     ridge: PositiveFloat | Literal["auto"] | None = None

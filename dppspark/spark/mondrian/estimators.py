@@ -17,7 +17,7 @@ from dppspark.mondrian import model as arrays
 from dppspark.mondrian import storage
 from dppspark.mondrian.fit import warn_unless_converged
 from dppspark.spark.columns import named
-from dppspark.spark.mondrian.fit import fit_feature_map, fit_regression
+from dppspark.spark.mondrian.fit import count_unlabelled, fit_feature_map, fit_regression
 from dppspark.spark.mondrian.inputs import Inputs
 from dppspark.spark.mondrian.params import FeatureParams, RegressionParams, SharedParams
 from dppspark.spark.mondrian.persistence import ModelReader, ModelWriter
@@ -88,9 +88,15 @@ class MondrianFeaturesModel(_Fitted, FeatureParams):
 
 
 class MondrianRegressionModel(_Fitted, RegressionParams):
-    """Adds `predictionCol`. `fitted` is the model itself, which also predicts on arrays."""
+    """Adds `predictionCol`.
+
+    Attributes:
+        fitted: The model itself, which also predicts on arrays.
+        numUnlabelled: The rows left out for a null or NaN label. None once saved and loaded.
+    """
 
     fitted: arrays.Model
+    numUnlabelled: int | None = None
 
     @property
     def bestLifetime(self) -> float:
@@ -118,8 +124,7 @@ class MondrianRegressionModel(_Fitted, RegressionParams):
 
     def prediction(self, frame: DataFrame) -> Column:
         """Return each row's prediction, as a column for `frame.select`."""
-        inputs, sent = self._prepare(frame, self.fitted.features)
-        return prediction_column(frame, inputs, self.fitted.features.encoding.columns, sent)
+        return prediction_column(frame, *self._prepare(frame, self.fitted.features))
 
     def read_bytes(self, data: bytes, place: str) -> Self:
         self.fitted, self._broadcasts = storage.model_from_bytes(data, place), {}
@@ -167,7 +172,9 @@ class MondrianRegressor(Estimator, RegressionParams, DefaultParamsReadable, Defa
             self.getOrDefault(self.singleTaskRows),
         )
         warn_unless_converged(fitted)
-        return self._copyValues(MondrianRegressionModel(fitted)._resetUid(self.uid))
+        model = MondrianRegressionModel(fitted)
+        model.numUnlabelled = count_unlabelled(dataset, self.getLabelCol())
+        return self._copyValues(model._resetUid(self.uid))
 
 
 def _vacant(frame: DataFrame, name: str) -> str:

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 
 import numpy as np
-from pyspark.sql import DataFrame
+from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 
 from dppspark.mondrian.fit import fit_features, fit_model, survey_rows
@@ -12,7 +12,7 @@ from dppspark.mondrian.rows import Block, LocalRows
 from dppspark.mondrian.settings import FeatureSettings, Settings
 from dppspark.mondrian.survey import Survey
 from dppspark.mondrian.table import Schema
-from dppspark.spark.columns import require_columns
+from dppspark.spark.columns import require_columns, type_of
 from dppspark.spark.mondrian.inputs import Inputs, as_double
 from dppspark.spark.mondrian.rows import read_rows
 
@@ -37,15 +37,24 @@ def fit_regression(
     Each solver iteration is a Spark job, which costs more than a small table's arithmetic. So up
     to `single_task_rows` rows are fitted by one executor, in one job.
     """
-    require_columns(frame, [label], "Mondrian label")
-    labels = as_double(frame, label)
-    with read_rows(frame.where(labels.isNotNull() & ~F.isnan(labels)), inputs, labels) as rows:
+    labels = _labels(frame, label)
+    with read_rows(frame.where(labels.isNotNull()), inputs, labels) as rows:
         survey = survey_rows(rows, settings)
         schema = inputs.described(survey.columns)
         row_size = max(settings.trees_for(survey.rows), _TREES_PER_INPUT * survey.columns)
         if survey.rows * max(row_size / _USUAL_TREES, 1) <= single_task_rows:
             return rows.together(_fit_here, (survey, schema, settings))
         return fit_model(rows.balanced(survey.rows), survey, schema, settings)
+
+
+def count_unlabelled(frame: DataFrame, label: str) -> int:
+    """Count the rows that `fit_regression` leaves out."""
+    return frame.where(_labels(frame, label).isNull()).count()
+
+
+def _labels(frame: DataFrame, label: str) -> Column:
+    require_columns(frame, [label], "Mondrian label")
+    return F.nanvl(as_double(label, type_of(frame, label)), F.lit(None))
 
 
 def _fit_here(shared: tuple[Survey, Schema, Settings], blocks: Iterable[Block]) -> Model:

@@ -32,7 +32,7 @@ class Inputs:
         require_columns(frame, names or [vector], "Mondrian inputs")
         if not names:
             return cls(vector, None)
-        text = [isinstance(type_of(frame, name), T.StringType) for name in names]
+        text = [isinstance(kind, T.StringType) for kind in types_of(frame, names)]
         return cls(None, Schema(list(names), text))
 
     def described(self, width: int) -> Schema:
@@ -47,28 +47,27 @@ class Inputs:
             return self
         if len(self.schema.names) != len(trained.names):
             raise _other_width(len(self.schema.names), len(trained.names))
-        for name, text, was_text in zip(
-            self.schema.names, self.schema.text, trained.text, strict=True
-        ):
+        names = self.schema.names
+        for name, kind, was_text in zip(names, types_of(frame, names), trained.text, strict=True):
+            text = isinstance(kind, T.StringType)
             # A file whose categories happen to be all digits is read as whole numbers.
-            if text != was_text and not isinstance(
-                type_of(frame, name), T.IntegralType | T.NullType
-            ):
+            if text != was_text and not isinstance(kind, T.IntegralType | T.NullType):
                 now, then = ("text", "numbers") if text else ("numbers", "text")
                 raise InputError(
                     f"Column {name!r} holds {now}, but held {then} when the model was fitted. "
                     "Cast it, or fit again."
                 )
-        return Inputs(None, Schema(self.schema.names, trained.text))
+        return Inputs(None, Schema(names, trained.text))
 
     def columns(self, frame: DataFrame) -> list[Column]:
         """Return what Python is to be sent: doubles, text, or one array of doubles."""
         if self.schema is None:
             return [_as_array(frame, str(self.vector)).alias("input_0")]
-        columns = zip(self.schema.names, self.schema.text, strict=True)
+        names = self.schema.names
+        columns = zip(names, types_of(frame, names), self.schema.text, strict=True)
         return [
-            (named(name).cast("string") if text else as_double(frame, name)).alias(f"input_{place}")
-            for place, (name, text) in enumerate(columns)
+            (named(name).cast("string") if text else as_double(name, kind)).alias(f"input_{place}")
+            for place, (name, kind, text) in enumerate(columns)
         ]
 
     def matrix(self, table: pa.Table, width: int | None = None) -> np.ndarray:
@@ -91,9 +90,14 @@ class Inputs:
         return pc.list_flatten(vectors).cast(pa.float64()).to_numpy().reshape(-1, longest)
 
 
-def as_double(frame: DataFrame, name: str) -> Column:
+def types_of(frame: DataFrame, names: list[str]) -> list[T.DataType]:
+    """Return the columns' types, from one analysis: one for each is slow on a wide table."""
+    return [field.dataType for field in frame.select(*map(named, names)).schema]
+
+
+def as_double(name: str, kind: T.DataType) -> Column:
     """Return a column of numbers, booleans or times as doubles. Times are seconds since 1970."""
-    column, kind = named(name), type_of(frame, name)
+    column = named(name)
     if isinstance(kind, T.DateType):
         return F.unix_date(column).cast("double") * _SECONDS_A_DAY
     if isinstance(kind, T.TimestampNTZType):

@@ -12,7 +12,7 @@ from pyspark import RDD, Broadcast, StorageLevel
 from pyspark.sql import Column, DataFrame
 
 from dppspark.errors import InputError
-from dppspark.mondrian.rows import BLOCK_ROWS, Block
+from dppspark.mondrian.rows import BLOCK_ROWS, Block, Expand
 from dppspark.spark.mondrian.inputs import Inputs
 
 T = TypeVar("T")
@@ -29,10 +29,10 @@ class SparkRows:
     def __init__(self, blocks: RDD, cleanup: ExitStack) -> None:
         self._blocks, self._cleanup = blocks, cleanup
 
-    def map(self, function: Callable[[Any, Any], Any], shared: Any, keep: bool) -> "SparkRows":
+    def flat_map(self, function: Expand, shared: Any, keep: bool) -> "SparkRows":
         sent = self._cleanup.enter_context(self._broadcast(shared))
         mapped = SparkRows(
-            self._blocks.map(lambda block: function(sent.value, block)), self._cleanup
+            self._blocks.flatMap(lambda block: function(sent.value, block)), self._cleanup
         )
         return mapped.kept() if keep else mapped
 

@@ -1,6 +1,6 @@
 """Applying a fitted model or feature map to a DataFrame."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from functools import partial
 
 import numpy as np
@@ -12,7 +12,8 @@ from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 from pyspark.sql.types import StructField, StructType
 
-from dppspark.mondrian.model import FeatureMap
+from dppspark.mondrian.model import FeatureMap, Model
+from dppspark.spark.arrow import as_lists
 from dppspark.spark.mondrian.inputs import Inputs
 from dppspark.spark.mondrian.rows import regroup
 
@@ -20,20 +21,16 @@ from dppspark.spark.mondrian.rows import regroup
 _BATCH_ENTRIES = 2**22
 
 
-def matrix_udf(
-    frame: DataFrame,
-    inputs: Inputs,
-    width: int,
-    function: Callable[[np.ndarray], pd.Series],
-    kind: str,
-) -> Column:
-    """Return the column of type `kind` that `function` makes from each block of inputs."""
+def prediction_column(frame: DataFrame, inputs: Inputs, model: Broadcast) -> Column:
+    """Return each row's prediction."""
 
-    def apply(frames: Iterator[pd.DataFrame]) -> Iterator[pd.Series]:
+    def predict(frames: Iterator[pd.DataFrame]) -> Iterator[pd.Series]:
+        fitted: Model = model.value
         for table in regroup(_as_arrow(part, inputs) for part in frames):
-            yield function(inputs.matrix(table, width))
+            yield pd.Series(fitted.predict(inputs.matrix(table, fitted.features.encoding.columns)))
 
-    return F.pandas_udf(apply, kind)(F.struct(*inputs.columns(frame)))  # type: ignore[call-overload]
+    udf = F.pandas_udf(predict, "double")  # type: ignore[call-overload]
+    return udf(F.struct(*inputs.columns(frame)))
 
 
 def _as_arrow(frame: pd.DataFrame, inputs: Inputs) -> pa.RecordBatch:
@@ -43,11 +40,6 @@ def _as_arrow(frame: pd.DataFrame, inputs: Inputs) -> pa.RecordBatch:
     else:
         kinds = [pa.string() if text else pa.float64() for text in inputs.schema.text]
     return pa.RecordBatch.from_pandas(frame, pa.schema(zip(frame.columns, kinds, strict=True)))
-
-
-def prediction_column(frame: DataFrame, inputs: Inputs, width: int, model: Broadcast) -> Column:
-    """Return each row's prediction."""
-    return matrix_udf(frame, inputs, width, lambda x: pd.Series(model.value.predict(x)), "double")
 
 
 def with_features(
@@ -77,7 +69,7 @@ def _add_features(
         for start in range(0, len(matrix), step):
             columns = mapping.columns(matrix[start : start + step])
             size = mapping.cells.n_columns
-            added = _sparse_vectors(columns, size) if as_vectors else as_lists(columns)
+            added = _sparse_vectors(columns, size) if as_vectors else _row_lists(columns)
             part = table.slice(start, step).set_column(last, table.field(last).name, added)
             yield from part.combine_chunks().to_batches()
 
@@ -88,13 +80,11 @@ def _sparse_vectors(columns: np.ndarray, size: int) -> pa.StructArray:
     fields = {
         "type": pa.array(np.zeros(rows, np.int8)),
         "size": pa.array(np.full(rows, size, np.int32)),
-        "indices": as_lists(columns),
-        "values": as_lists(np.full(columns.shape, trees**-0.5)),
+        "indices": _row_lists(columns),
+        "values": _row_lists(np.full(columns.shape, trees**-0.5)),
     }
     return pa.StructArray.from_arrays(list(fields.values()), list(fields))
 
 
-def as_lists(matrix: np.ndarray) -> pa.ListArray:
-    """Return the rows of a matrix as Arrow lists."""
-    offsets = np.arange(len(matrix) + 1, dtype=np.int32) * matrix.shape[1]
-    return pa.ListArray.from_arrays(offsets, matrix.ravel())
+def _row_lists(matrix: np.ndarray) -> pa.Array:
+    return as_lists(np.full(len(matrix), matrix.shape[1]), pa.array(matrix.ravel()))

@@ -64,7 +64,7 @@ def test_fit_then_predict(spark, configure, schedule, table_format):
     formats = [f"mondrian.{key}.format={table_format}" for key in ("model", "predictions")]
     config = configure("mondrian.toml", "mondrian.n_trees=50", *formats)
     fitted = mondrian_fit.run(spark, config, DAY)
-    assert (fitted.rows, fitted.trees) == (1490, 50)
+    assert (fitted.rows, fitted.unlabelled, fitted.trees) == (1490, 10, 50)
     assert min(fitted.importances, key=fitted.importances.get) == "day"
     assert ElementTree.parse(fitted.curve).getroot().tag.endswith("svg")
 
@@ -89,6 +89,18 @@ def test_the_feature_table_holds_the_features_of_the_array_interface(
     found = pd.read_parquet(tmp_path / "out/delay_features").sort_values("flight_id")
     np.testing.assert_array_equal(np.stack(found.indices), mapping.apply(schedule[inputs]))
     assert (summary.size, summary.value) == (mapping.transform(schedule[inputs]).shape[1], 1 / 3)
+
+
+def test_a_default_lifetime_that_leaves_every_row_alone_is_refused(spark, configure, tmp_path):
+    table = pd.DataFrame(np.random.default_rng(0).random((1000, 60))).add_prefix("x")
+    for name in ("flights.csv", "schedule.csv"):
+        table.to_csv(tmp_path / name, index_label="flight_id")
+    wide = ["mondrian.toml", f"mondrian.inputs={list(table)}", "mondrian.n_trees=5"]
+    with pytest.raises(InputError, match=r"no two are alike\. Set a lifetime, such as 0\.067"):
+        mondrian_features.run(spark, configure(*wide), DAY)
+    assert (
+        mondrian_features.run(spark, configure(*wide, "mondrian.lifetime=0.067"), DAY).cells < 500
+    )
 
 
 @pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")

@@ -101,7 +101,7 @@ def test_a_raw_table_gives_the_model_that_pandas_gives(spark):
     predictions = by_id(model.transform(frame), "prediction")
     expected = dppspark.MondrianRegressor(20).fit(table, labels).predict(table)
     np.testing.assert_allclose(predictions[:400], expected, atol=1e-3)
-    assert model.fitted.rows == 400
+    assert (model.fitted.rows, model.numUnlabelled) == (400, 1)
     assert labels.min() < predictions[400] < labels.max()
     with pytest.raises(InputError, match="'city' holds numbers, but held text"):
         model.transform(frame.withColumn("city", F.lit(1.5)))
