@@ -28,7 +28,7 @@ class Shop:
         return [f"score_{index}" for index in range(self.components)]
 
     def read(self, spark: SparkSession, folder: Path, table: str) -> DataFrame:
-        """Return "items", or the candidates as "wide", "long" or "shuffled" (long), written once."""
+        """Return "items", or "wide", "long" or "shuffled" candidates. Each is written once."""
         path = folder / f"{table}-{'-'.join(str(int(value)) for value in vars(self).values())}"
         if not path.exists():
             path.mkdir()

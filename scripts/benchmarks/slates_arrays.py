@@ -103,13 +103,13 @@ def read(work: Workload) -> None:
 
 def every_way(work: Workload) -> list[str]:
     """Time `select` with five components, in each blend and mode."""
-    rng, users = np.random.default_rng(2), work.candidates[:FEW]
+    rng, users = np.random.default_rng(2), work.candidates[:100]
     scores = [rng.random((len(rows), 5)) for rows in users]
     calls = {
         (blend, mode): partial(select, work.features, users, scores, work.k, blend=blend, mode=mode)
         for blend, mode in WAYS
     }
-    return [work.name, *(duration(taken / FEW) for taken in side_by_side(calls, 3).values())]
+    return [work.name, *(duration(taken / len(users)) for taken in side_by_side(calls, 3).values())]
 
 
 def sampling(work: Workload) -> list[list[str]]:
