@@ -14,6 +14,7 @@ from dppspark.app.nightly.night import Night, open_night
 from dppspark.app.nightly.plan import Plan
 from dppspark.app.progress import Stages
 from dppspark.app.sources import read_events
+from dppspark.app.sources.values import is_before
 from dppspark.app.tables import open_table
 from dppspark.errors import InputError
 from dppspark.spark.candidates.interactions import is_like
@@ -55,11 +56,10 @@ class Holdout:
 
 @dataclass(frozen=True)
 class HeldOut:
-    """The night of the first held-out day, which has seen none of the `clicks` of `clickers`."""
+    """The night of the first held-out day, which has seen none of the `clicks`."""
 
     night: Night
     clicks: DataFrame
-    clickers: int
     warnings: list[str]
 
 
@@ -70,7 +70,7 @@ def hold_out(
     """Read the feedback, and the inputs that its users' slates would have been built from."""
     table = open_table(spark, config.require("output"), "slates")
     events = read_events(spark, config.require("events"), holdout.last_day + timedelta(1))
-    events = events.where(F.col("time") >= F.lit(str(holdout.first_day)).cast("timestamp"))
+    events = events.where(~is_before(holdout.first_day))
     if holdout.user_share < 1:
         lot = F.pmod(F.xxhash64(F.col("user_id").cast("string"), F.lit("share")), F.lit(2**32))
         events = events.where(lot < holdout.user_share * 2**32)
@@ -80,22 +80,21 @@ def hold_out(
     try:
         clicks = events.where("hit").drop("hit")
         with stages("read feedback"):
-            clickers = _count_clickers(clicks, holdout)
+            _require_clicks(clicks, holdout)
         shown = events.select("user_id", "item_id") if with_skips else None
         with open_night(table, config, holdout.first_day, plan, clicks, shown, stages) as night:
             clicks = night.inputs.sources.ids.match(clicks, "events")
-            yield HeldOut(night, clicks, clickers, list(_warnings(config, holdout)))
+            yield HeldOut(night, clicks, list(_warnings(config, holdout)))
     finally:
         events.unpersist()
 
 
-def _count_clickers(clicks: DataFrame, holdout: Holdout) -> int:
-    if not (clickers := clicks.agg(F.count_distinct("user_id")).collect()[0][0]):
+def _require_clicks(clicks: DataFrame, holdout: Holdout) -> None:
+    if clicks.isEmpty():
         raise InputError(
             f"events: no event from {holdout.first_day} to {holdout.last_day} counts as a hit. "
             "Check --run-date, holdout_days and min_value."
         )
-    return clickers
 
 
 def _warnings(config: Config, holdout: Holdout) -> Iterator[str]:

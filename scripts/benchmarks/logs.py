@@ -1,13 +1,19 @@
 """The three public logs, as configs, and their candidates and held-out events cached as Parquet."""
 
+import hashlib
+import shutil
 from dataclasses import dataclass
 from datetime import date, timedelta
+from functools import cache
 from pathlib import Path
 from typing import Any
 
+import pyspark
+from platformdirs import user_cache_path
 from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql import functions as F
 
+import dppspark
 from dppspark.app.config import Config
 from dppspark.app.inputs import read_inputs
 from dppspark.app.sources import read_events
@@ -123,13 +129,27 @@ class Window:
         return self.items.withColumn("features", genres)
 
 
-def load_window(spark: SparkSession, data: Path, cache: Path, log: Log, window: str) -> Window:
-    """Read a window from the folder `cache`, first building it from `data` if it is not there."""
-    folder = cache / log.name / window
+def load_window(spark: SparkSession, data: Path, log: Log, window: str) -> Window:
+    """Read a window from the cache, first building it from `data` if it is not there."""
+    folder = _cache(data) / log.name / window
     if not (folder / "relevant" / "_SUCCESS").exists():
         _build_window(spark, data, folder, log, window)
     parts = ("candidates", "items", "relevant")
     return Window(*(spark.read.parquet(str(folder / part)) for part in parts))
+
+
+@cache
+def _cache(data: Path) -> Path:
+    """Return the folder for this code and data. Those of any other are deleted."""
+    digest = hashlib.sha256(pyspark.__version__.encode())
+    for source in Path(__file__), *sorted(Path(dppspark.__file__).parent.rglob("*.py")):
+        digest.update(source.read_bytes())
+    for file in sorted(file for log in LOGS for file in (data / log.name).rglob("*")):
+        digest.update(f"{file.resolve()} {file.stat().st_size} {file.stat().st_mtime}".encode())
+    folder = user_cache_path("dppspark-benchmarks") / "windows" / digest.hexdigest()[:16]
+    for stale in set(folder.parent.glob("*")) - {folder}:
+        shutil.rmtree(stale)
+    return folder
 
 
 def _build_window(spark: SparkSession, data: Path, folder: Path, log: Log, window: str) -> None:

@@ -134,34 +134,32 @@ def gain(differences: np.ndarray) -> str:
     return f"{differences.mean():+.3f} ± {1.96 * differences.std() / np.sqrt(len(differences)):.3f}"
 
 
+def size_rows(results: np.ndarray) -> Iterator[list[object]]:
+    """Describe (users, sizes, methods) precision at the smallest and largest sizes."""
+    for k, found in zip(SIZES, results.transpose(1, 2, 0), strict=True):
+        first, second, mixture, _, eigen, _ = found
+        better = max(first, second, key=np.mean)
+        if k in (SIZES[0], SIZES[-1]):
+            means = [f"{value:.3f}" for value in found.mean(axis=1)]
+            yield [k, *means, gain(eigen - better), gain(eigen - mixture)]
+
+
 def main(data: Path, picture: str | None = None) -> None:
-    figure = Figure(figsize=(12, 6.5), layout="constrained")
+    figure, rows = Figure(figsize=(12, 6.5), layout="constrained"), []
     for log, charts in zip((movietweetings, ebnerd), figure.subplots(2, 3), strict=True):
-        persons, rows = list(people(log(data))), []
+        persons = list(people(log(data)))
         for (panel, singles), chart in zip(PANELS.items(), charts, strict=True):
             with threadpool_limits(1):
                 results = np.array([cross_validate(*case) for case in cases(panel, persons)])
-            for k, found in zip(SIZES, results.transpose(1, 2, 0), strict=True):
-                best = found[found[:2].mean(axis=1).argmax()]
-                means = [f"{value:.3f}" for value in found.mean(axis=1)]
-                rows.append(
-                    [
-                        f"{panel} ({len(results)})",
-                        k,
-                        *means,
-                        gain(found[4] - best),
-                        gain(found[4] - found[2]),
-                    ]
-                )
+            title = f"{log.__name__}: {panel.lower()} ({len(results)})"
+            rows += [
+                [name, *row] for name, row in zip((title, ""), size_rows(results), strict=True)
+            ]
             chart.plot(SIZES, results.mean(axis=0), marker=".", label=[*singles, *BLENDS, "random"])
-            chart.set(
-                title=f"{log.__name__}: {panel.lower()}", xlabel="set size", ylabel="precision"
-            )
+            chart.set(title=title, xlabel="set size", ylabel="precision")
             chart.legend(fontsize=7)
-        header = [f"{log.__name__} (users)", "k", "First", "Second", *BLENDS, "Random"]
-        print_table(
-            [*header, "Eigenmixture less the better single", "Eigenmixture less mixture"], rows
-        )
+    gains = "Eigenmixture less the better single", "Eigenmixture less mixture"
+    print_table(["Panel (users)", "k", "First", "Second", *BLENDS, "Random", *gains], rows)
     if picture:
         figure.savefig(picture, dpi=80)
 

@@ -1,16 +1,15 @@
 """What untuned slates cost in precision and gain in diversity, against top-k on the same scores.
 
-python scripts/benchmarks/quality.py DATA_FOLDER [--window validation] [--cache FOLDER]
+python scripts/benchmarks/quality.py DATA_FOLDER [--window validation]
 """
 
 import argparse
-import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
 from harness import print_table
-from logs import LOGS, WINDOWS, Log, Window, load_window
+from logs import LOGS, WINDOWS, Window, load_window
 
 from dppspark.app.config.candidates import Candidates
 from dppspark.app.session import start_session
@@ -26,7 +25,7 @@ SCORES = {
     "default blend": np.array(Candidates().default_weights),
     **{name: np.eye(len(COMPONENTS))[COMPONENTS.index(name)] for name in ("long_term", "trending")},
 }
-SWEEP = {"greedy": {0.1, 0.25, 0.3, 0.5, 0.7}, "sample": {0.1, 0.2, 0.3}}
+SWEEP = {"greedy": {0.1, 0.25, 0.5, 0.7}, "sample": {0.1, 0.2, 0.3}}
 CHOICES = [
     (mode, diversity)
     for mode, values in SWEEP.items()
@@ -53,32 +52,33 @@ def label(score: str, choice: tuple[str, float]) -> str:
     return f"{score} {choice}"
 
 
-def compared(result: Evaluation, score: str, choice: tuple[str, float]) -> str:
-    """Format the share of top-k's precision that is kept, and the gain in intra-list diversity."""
+def compared(result: Evaluation, score: str, choice: tuple[str, float]) -> tuple[float, float]:
+    """Return the share of top-k's precision that is kept, and the gain in intra-list diversity."""
     ours, top = (result.metrics[label(score, each)] for each in (choice, TOP_K))
-    kept, gain = (
-        ours["precision"].value / top["precision"].value,
-        ours["ild"].value - top["ild"].value,
-    )
-    return f"{kept:.1%}, {gain:+.3f}"
+    return ours["precision"].value / top["precision"].value, ours["ild"].value - top["ild"].value
 
 
 def default_rows(results: Results) -> Iterator[list[str]]:
     for log, result in results.items():
         for score in SCORES:
             top = result.metrics[label(score, TOP_K)]
+            defaults = [compared(result, score, choice) for choice in DEFAULT_DIVERSITY.items()]
             yield [
-                f"{log} ({result.users:,} users)",
+                f"{log}, {result.users:,} users" if score == next(iter(SCORES)) else "",
                 score,
                 f"{top['precision'].value:.4f} ± {top['precision'].error:.4f}",
                 f"{top['ild'].value:.3f}",
-                *(compared(result, score, choice) for choice in DEFAULT_DIVERSITY.items()),
+                *("{:.1%}, {:+.3f}".format(*found) for found in defaults),
             ]
 
 
 def sweep_rows(results: Results) -> Iterator[list[object]]:
+    """Yield, for each log, the range over the three kinds of score."""
     for choice in CHOICES:
-        cells = [compared(result, score, choice) for result in results.values() for score in SCORES]
+        cells = []
+        for result in results.values():
+            kept, gain = np.sort([compared(result, score, choice) for score in SCORES], axis=0).T
+            cells.append(f"{kept[0]:.0%} to {kept[-1]:.0%}, {gain[0]:+.2f} to {gain[-1]:+.2f}")
         yield [*choice, *cells]
 
 
@@ -86,24 +86,18 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path)
     parser.add_argument("--window", choices=WINDOWS, default="test")
-    parser.add_argument("--cache", type=Path, help="keep each log's candidates here between runs")
     arguments = parser.parse_args()
     spark = start_session("quality", {"spark.master": "local[2]"})
-    with tempfile.TemporaryDirectory() as scratch:
-
-        def window_of(log: Log) -> Window:
-            cache = arguments.cache or Path(scratch)
-            return load_window(spark, arguments.data, cache, log, arguments.window)
-
-        results = {log.name: measure(window_of(log)) for log in LOGS}
+    results = {
+        log.name: measure(load_window(spark, arguments.data, log, arguments.window)) for log in LOGS
+    }
     defaults = [
         f"{mode} {value}: precision kept, ILD gain" for mode, value in DEFAULT_DIVERSITY.items()
     ]
     print_table(
         ["Log", "Scores", "Top-k precision@10", "Top-k ILD", *defaults], default_rows(results)
     )
-    columns = [f"{log}, {score}" for log in results for score in SCORES]
-    print_table(["Mode", "Diversity", *columns], sweep_rows(results))
+    print_table(["Mode", "Diversity", *results], sweep_rows(results))
 
 
 if __name__ == "__main__":

@@ -8,12 +8,10 @@ the validation window, scaled to run from 0 to 1 for each user.
 import argparse
 import sys
 from collections.abc import Iterator
-from contextlib import ExitStack
 from dataclasses import replace
 from functools import partial
 from itertools import product
 from pathlib import Path
-from tempfile import TemporaryDirectory
 
 import numpy as np
 import pyarrow as pa
@@ -42,33 +40,36 @@ from dppspark.spark.tuning.run import tuning_run
 from dppspark.spark.tuning.search import Search
 
 SETTINGS, NAMES = Settings(k=10), Candidates().component_names
+SEARCH = Search(constant=NAMES.index("diversity"))
 STRATEGIES = ("mmr", "msd", "dpp", "cover", "ssd")
 LEVELS = (0.05, 0.15, 0.3, 0.45, 0.6, 0.75, 0.9)
-BUDGETS = {f"tuned, max_loss {loss}": loss for loss in (0.05, 0.1, 0.2, 0.35)}
+BUDGETS = {f"tuned, max_loss {loss}": loss for loss in (0.05, 0.1, 0.2)}
+KERNEL = "tuned kernel mixture, max_loss 0.05"
 GLOBAL, SHRUNK, UNSHRUNK = next(iter(BUDGETS)), "per user, shrunk", "per user, unshrunk"
 
 
-def tune_on(window: Window) -> tuple[Curve, dict[str, DataFrame]]:
-    """Return the curve of all users, and the tables of per-user weights."""
+def tune_on(window: Window) -> tuple[list[Method], dict[str, DataFrame]]:
+    """Return top-k and our other global methods, and the tables of per-user weights."""
     users, tables = prepare_users(window.candidates, window.measured_items, SETTINGS, NAMES), {}
-    with ExitStack() as runs:
-        for name, shrinkage in (SHRUNK, None), (UNSHRUNK, 0):
-            search = Search(shrinkage=shrinkage)
-            tuned = runs.enter_context(tuning_run(users, window.relevant, SETTINGS, NAMES, search))
+    run = partial(tuning_run, users, window.relevant, SETTINGS, NAMES)
+    for name, shrinkage in (SHRUNK, None), (UNSHRUNK, 0):
+        with run(replace(SEARCH, shrinkage=shrinkage)) as tuned:
             tables[name] = tuned.weights.localCheckpoint()
-            print(name, tuned.shrinkage, file=sys.stderr)
-    return tuned.curve, tables
+    curve = tuned.curve
+    untuned = Method("untuned", "ours", SETTINGS, np.array(Candidates().default_weights))
+    methods = [method_at("top-k", curve, curve.top_k), untuned]
+    for name, loss in BUDGETS.items():
+        methods.append(method_at(name, curve, best_point(curve, Search(max_loss=loss))))
+    with run(replace(SEARCH, blends=["kernel"], level="global")) as tuned:
+        return [*methods, method_at(KERNEL, tuned.curve, tuned.best)], tables
 
 
-def our_methods(curve: Curve) -> Iterator[Method]:
-    """Yield top-k, the untuned defaults and the global answer for each budget."""
-    points = {"top-k": curve.top_k}
-    points |= {name: best_point(curve, Search(max_loss=loss)) for name, loss in BUDGETS.items()}
-    for name, point in points.items():
-        weights, diversity = curve.points.weights[point], float(curve.points.diversity[point])
-        print(name, weights, diversity, file=sys.stderr)
-        yield Method(name, "ours", replace(SETTINGS, diversity=diversity), weights)
-    yield Method("untuned", "ours", SETTINGS, np.array(Candidates().default_weights))
+def method_at(name: str, curve: Curve, point: int) -> Method:
+    points = curve.points
+    blend, diversity = str(points.blend[point]), float(points.diversity[point])
+    print(name, points.weights[point], diversity, file=sys.stderr)
+    settings = replace(SETTINGS, blend=blend, diversity=diversity)
+    return Method(name, "ours", settings, points.weights[point])
 
 
 def pyversity_slates(users: UserBatch, weights: np.ndarray) -> list[pa.Array]:
@@ -99,17 +100,17 @@ def with_pyversity(lineup: Lineup, users: Users, weights: np.ndarray) -> Lineup:
     return Lineup((*lineup.names, *names), lineup.frame.join(theirs, "user_id", "left"))
 
 
-def measure(spark: SparkSession, data: Path, cache: Path, log: Log) -> tuple[Evaluation, ...]:
+def measure(spark: SparkSession, data: Path, log: Log) -> tuple[Evaluation, ...]:
     """Return every method's metrics beside top-k, and per-user weights' beside global ones."""
-    curve, tables = tune_on(load_window(spark, data, cache, log, "validation"))
-    test = load_window(spark, data, cache, log, "test")
+    methods, tables = tune_on(load_window(spark, data, log, "validation"))
+    test = load_window(spark, data, log, "test")
     users = prepare_users(test.candidates, test.measured_items, SETTINGS, NAMES)
-    ours = run_methods(users, list(our_methods(curve)), Weights.read(None, NAMES, "user_id"))
+    ours = run_methods(users, methods, Weights.read(None, NAMES, "user_id"))
     for name, table in tables.items():
         slates = user_slates(test.candidates, test.measured_items, SETTINGS, NAMES, table)
         ours = ours.adding(name, slate_rows(slates))
     ours.frame.persist()
-    everything = with_pyversity(ours, users, curve.points.weights[curve.top_k])
+    everything = with_pyversity(ours, users, methods[0].weights)
     return (
         evaluate(everything, test.relevant, test.measured_items, SETTINGS.k),
         evaluate(ours, test.relevant, test.measured_items, SETTINGS.k, baseline=GLOBAL),
@@ -129,7 +130,7 @@ def frontier(found: Evaluation, strategy: str, ild: float) -> float | None:
 
 def quality_rows(log: str, found: Evaluation) -> Iterator[list[str]]:
     """Yield each global method's figures, and each strategy's precision at the same diversity."""
-    for name in "top-k", "untuned", *BUDGETS:
+    for name in "top-k", "untuned", *BUDGETS, KERNEL:
         own = found.metrics[name]
         precision, ild = own["precision"], own["ild"].value
         peers = [frontier(found, strategy, ild) for strategy in STRATEGIES]
@@ -154,14 +155,11 @@ def personal_rows(log: str, found: Evaluation) -> Iterator[list[str]]:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path, help="the folder that holds the logs")
-    parser.add_argument("--cache", type=Path, help="keep each log's candidates here between runs")
     parser.add_argument("--logs", nargs="+", default=[log.name for log in LOGS])
     arguments = parser.parse_args()
     spark = start_session("tuned", {"spark.master": "local[2]"})
     chosen = [log for log in LOGS if log.name in arguments.logs]
-    with TemporaryDirectory() as scratch:
-        cache = arguments.cache or Path(scratch)
-        found = {log.name: measure(spark, arguments.data, cache, log) for log in chosen}
+    found = {log.name: measure(spark, arguments.data, log) for log in chosen}
     print_table(
         ["Log", "Method", "Precision@10", "ILD", "Distinct items", *map(str.upper, STRATEGIES)],
         (row for log, (all_of, _) in found.items() for row in quality_rows(log, all_of)),

@@ -4,7 +4,6 @@ Users have 200 candidates among 20,000 items of 64 dimensions, two components, a
 """
 
 import argparse
-import resource
 from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
@@ -23,13 +22,14 @@ from dppspark import DPP, select, tune_weights
 from dppspark.app.session import start_session
 from dppspark.spark import baselines, evaluate, tune
 from dppspark.spark.arrow import as_lists
+from dppspark.spark.tuning.search import Search
 
 CANDIDATES, ITEMS, DIMENSIONS, K, CLICKS, CORES = 200, 20_000, 64, 10, 10, 2
-NAMES, DIVERSITY = ["first", "second"], 0.5
+NAMES, DIVERSITY, ON_ARRAYS = ["first", "second"], 0.5, 500
 
 
 class Workload:
-    """Generated users, as arrays and as Parquet files."""
+    """Generated users, as Parquet files. The first few are also kept as arrays."""
 
     def __init__(self, spark: SparkSession, folder: Path, users: int) -> None:
         rng, self.users = np.random.default_rng(0), users
@@ -59,6 +59,9 @@ class Workload:
         slates = select(self.features, self.lists, self.scores, K)
         ranks = np.tile(np.arange(K), users)
         self.slates = stored("slates", user_id=ids.repeat(K), item_id=slates.ravel(), rank=ranks)
+        self.lists, self.scores, self.clicked = (
+            array[:ON_ARRAYS].copy() for array in (self.lists, self.scores, self.clicked)
+        )
 
     def tune(self, **options: object) -> None:
         tune(self.candidates, self.items, self.clicks, K, NAMES, **options).unpersist()
@@ -66,9 +69,9 @@ class Workload:
     def retune_eigenmixture(self) -> None:
         self.tune(blend="eigen", mode="sample", diversity=DIVERSITY, objective="precision")
 
-    def retune_on_arrays(self, users: int = 500) -> None:
+    def retune_on_arrays(self) -> None:
         """Do what `retune_eigenmixture` does for each user, with `tune_weights` on one thread."""
-        for user in range(users):
+        for user in range(ON_ARRAYS):
             scores, features = self.scores[user], self.features[self.lists[user]]
             qualities = np.exp((1 - DIVERSITY) / (2 * DIVERSITY) * scores / scores.std(axis=0))
             parts = [DPP.from_features(features, quality) for quality in qualities.T]
@@ -94,31 +97,46 @@ def _column(values: np.ndarray) -> pa.Array:
     return flat if values.ndim == 1 else as_lists(np.full(len(values), values.shape[1]), flat)
 
 
+def own_peak() -> int:
+    """Return the most megabytes that this process has held."""
+    return int(Path("/proc/self/status").read_text().partition("VmHWM:")[2].split()[0]) // 1024
+
+
 def worker_peak(spark: SparkSession) -> str:
     """Return the most memory that a Python worker, reused from task to task, has held."""
 
     def peak(batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
-        for _ in batches:
-            yield pa.RecordBatch.from_pydict({"kb": [resource.getrusage(0).ru_maxrss]})
+        return (pa.record_batch({"peak": [own_peak()]}) for _ in batches)
 
-    peaks = spark.range(16, numPartitions=16).mapInArrow(peak, "kb long")
-    return f"{peaks.agg(F.max('kb')).collect()[0][0] / 1024:,.0f} MB"
+    peaks = spark.range(16, numPartitions=16).mapInArrow(peak, "peak long")
+    return f"{peaks.agg(F.max('peak')).collect()[0][0]:,} MB"
 
 
 def retuning(spark: SparkSession, works: list[Workload]) -> Iterator[list[str]]:
     works[0].retune_eigenmixture()
     with threadpool_limits(1):
-        on_arrays = side_by_side({"arrays": works[0].retune_on_arrays}, 1)["arrays"] / 500
+        on_arrays = side_by_side({"arrays": works[0].retune_on_arrays}, 1)["arrays"] / ON_ARRAYS
     for work in works[1:]:
+        Path("/proc/self/clear_refs").write_text("5")  # forget the peak of generating the inputs
         took = seconds(work.retune_eigenmixture)
         each = took * CORES / work.users
         cells = duration(took), duration(each), duration(on_arrays), f"{each / on_arrays:.2f}x"
-        yield [f"{work.users:,}", *cells, worker_peak(spark)]
+        yield [f"{work.users:,}", *cells, worker_peak(spark), f"{own_peak():,} MB"]
+
+
+def points(blend: str, mode: str) -> str:
+    return f"{Search(blends=[blend]).size(len(NAMES), mode)} points"
 
 
 def other_jobs(works: list[Workload]) -> Iterator[list[str]]:
     jobs = {
-        "`tune`, greedy, 99 points, weights per user": Workload.tune,
+        f"`tune`, the default: soft, {points('soft', 'greedy')}": Workload.tune,
+        f"`tune`, greedy kernel mixture, {points('kernel', 'greedy')}": partial(
+            Workload.tune, blend="kernel"
+        ),
+        f"`tune`, sampled kernel mixture, {points('kernel', 'sample')}": partial(
+            Workload.tune, mode="sample"
+        ),
         "Spark's `RankingMetrics`, 4 metrics": Workload.ranking_metrics,
         "`evaluate`, those with intervals": lambda work: evaluate(work.slates, work.clicks, k=K),
         "`evaluate`, with diversity, coverage and novelty": lambda work: work.evaluate(work.slates),
@@ -141,11 +159,13 @@ def main() -> None:
     arguments = parser.parse_args()
     spark = start_session("tuning", {"spark.master": f"local[{CORES}]"})
     with TemporaryDirectory() as folder:
-        sizes = [500, arguments.users // 10, arguments.users]  # the first is to warm up
+        sizes = [ON_ARRAYS, arguments.users // 10, arguments.users]  # the first is to warm up
         works = [Workload(spark, Path(folder), users) for users in sizes]
         if arguments.only != "others":
-            header = ["Users", "Time", "Per user and core", "On arrays", "Ratio", "Worker's peak"]
-            print_table(header, retuning(spark, works))
+            header = ["Users", "Time", "Per user and core", "On arrays", "Ratio"]
+            print_table(
+                [*header, "Python worker's peak", "Python driver's peak"], retuning(spark, works)
+            )
         if arguments.only != "retuning":
             print_table(["Job", *(f"{users:,} users" for users in sizes[1:])], other_jobs(works))
 

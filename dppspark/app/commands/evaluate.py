@@ -112,7 +112,10 @@ def _unspoiled_weights(
     elif dates[0] <= day:
         yield latest_weights(spark, config, day, names), ""
     else:
-        note = f"The published weights have seen these days, so this judges a tuning as of {day}."
+        note = (
+            f"The published weights have seen these days, and would look too good on them. So "
+            f"these were tuned again, on the days before {day}, and were not published."
+        )
         with tuned_as_of(spark, config, day, stages) as (tuned, _):
             yield TunedWeights.read(tuned.weights, day, names, config.slates.mode, "tuning"), note
 

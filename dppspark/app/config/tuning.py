@@ -33,8 +33,8 @@ class Tuning(Section):
         exchange_rate: For `tradeoff`, the share of top-k's precision that is worth removing all
             of top-k's redundancy.
         diversities: The values of `diversity` to try. Unset, a range that suits the mode.
-        blends: The blends to compare. Unset, `slates.blend` if that is set, else `soft` for
-            greedy slates and `kernel` for samples.
+        blends: The blends to compare. Unset, `slates.blend` if that is set, else `soft`; but
+            `kernel` for samples or listed `diversities`.
         method: How weights are searched. `auto` is a grid for up to four components.
         grid_steps: Weights on the grid are multiples of one over this.
         level: The finest level that gets weights of its own.

@@ -65,7 +65,7 @@ def gather_findings(
             components=plan.components,
             weights=_weight_counts(weights, relevant, evaluation.users),
             examples=_examples(lineup, relevant, items, category, section.examples),
-            new_users=held.clickers - evaluation.users,
+            new_users=held.clicks.select("user_id").distinct().count() - evaluation.users,
             warnings=held.warnings,
         )
 

@@ -1,19 +1,18 @@
 """Score any slates against what users went on to choose."""
 
 from collections.abc import Mapping
-from functools import reduce
 
 import numpy as np
-from pyspark.sql import Column, DataFrame, Row
+from pyspark.sql import DataFrame, Row
 from pyspark.sql import functions as F
 
 from dppspark.errors import InputError, did_you_mean
 from dppspark.spark.columns import named, require_columns
 from dppspark.spark.evaluation.exposure import exposure_metrics
+from dppspark.spark.evaluation.facts import Facts, item_facts
 from dppspark.spark.evaluation.lineup import Lineup
 from dppspark.spark.evaluation.per_user import ACCURACY, NEEDS, Scorer
 from dppspark.spark.evaluation.results import Estimate, Evaluation, Table
-from dppspark.spark.slates.items import cap_values, feature_column
 from dppspark.spark.sums import sum_vectors
 
 
@@ -61,38 +60,29 @@ def evaluate(
     if history is not None:
         history = _pairs(history, "history", slates, user_col, item_col)
     if items is not None:
-        items = _catalogue(items, item_col, features_col, category_col)
+        items = item_facts(items, item_col, features_col, category_col)
         items = slates.with_own_id_types(items, "items")
     users = _users(slates, relevant, k).persist()
     try:
-        return _measure(users, names, names.index(baseline), k, items, history)
+        return _measure(users, names, names.index(baseline), k, Facts(items, history))
     finally:
         users.unpersist()
 
 
 def _measure(
-    users: DataFrame,
-    names: tuple[str, ...],
-    baseline: int,
-    k: int,
-    items: DataFrame | None,
-    history: DataFrame | None,
+    users: DataFrame, names: tuple[str, ...], baseline: int, k: int, facts: Facts
 ) -> Evaluation:
-    totals = _totals(users, items, history)
+    totals = _totals(users, facts)
     _check(totals)
-    if items is not None or history is not None:
-        scored = _with_facts(users, items, history, totals)
-        facts = scored.select(F.inline("facts")).columns
-    else:
-        scored, facts = users, []
-    per_user = (*ACCURACY, *(metric for metric, fact in NEEDS.items() if fact in facts))
-    scorer = Scorer(k, len(names), baseline, per_user)
+    scored, shared = facts.deliver(users, totals)
+    per_user = (*ACCURACY, *(metric for metric, fact in NEEDS.items() if fact in facts.names))
+    scorer = Scorer(k, len(names), baseline, per_user, getattr(totals, "earlier_users", 0), shared)
     parts = scored.drop("user_id", "unordered").mapInArrow(scorer, "sums array<double>")
     sums = sum_vectors(parts)[()].reshape(scorer.shape)
     if "category_coverage" in per_user:
         sums[:, :, per_user.index("category_coverage")] /= max(totals.categories, 1) ** np.arange(3)
 
-    catalogue = None if items is None else items.select("item_id")
+    catalogue = None if facts.items is None else facts.items.select("item_id")
     overall = exposure_metrics(users, len(names), catalogue, getattr(totals, "items", 0))
     gains = {metric: values - values[baseline] for metric, values in overall.items()}
     by_size = sums[0, :, len(per_user) :]
@@ -115,19 +105,6 @@ def _pairs(frame: DataFrame, table: str, lineup: Lineup, user: str, item: str) -
     return lineup.with_own_id_types(pairs, table)
 
 
-def _catalogue(
-    items: DataFrame, item: str, features: str | None, category: str | None
-) -> DataFrame:
-    """Return `item_id`, and whichever of `features` and `categories` were asked for."""
-    require_columns(items, filter(None, [item, features, category]), "items")
-    columns = [named(item).alias("item_id")]
-    if features:
-        columns.append(feature_column(items, features).alias("features"))
-    if category:
-        columns.append(cap_values(items, category).alias("categories"))
-    return items.select(*columns).where("item_id IS NOT NULL")
-
-
 def _users(lineup: Lineup, relevant: DataFrame, k: int) -> DataFrame:
     truth = relevant.groupBy("user_id").agg(F.collect_set("item_id").alias("relevant"))
     return truth.join(lineup.frame, "user_id", "left").select(
@@ -135,24 +112,16 @@ def _users(lineup: Lineup, relevant: DataFrame, k: int) -> DataFrame:
     )
 
 
-def _totals(users: DataFrame, items: DataFrame | None, history: DataFrame | None) -> Row:
+def _totals(users: DataFrame, facts: Facts) -> Row:
     """Count, in one action, what the checks and the metrics' denominators need."""
     unordered = F.when(F.col("unordered").isNotNull(), F.struct("unordered", "user_id"))
-    counts = [
-        users.agg(
-            F.count("*").alias("users"),
-            F.count_if(F.size(F.flatten("slates")) > 0).alias("served"),
-            F.min(unordered).alias("unordered"),
-        )
-    ]
-    if items is not None:
-        counts.append(items.agg(F.count_distinct("item_id").alias("items")))
-        if "categories" in items.columns:
-            values = items.select(F.explode("categories").alias("value"))
-            counts.append(values.agg(F.count_distinct("value").alias("categories")))
-    if history is not None:
-        counts.append(history.agg(F.count_distinct("user_id").alias("earlier_users")))
-    return reduce(DataFrame.crossJoin, counts).collect()[0]
+    totals = users.agg(
+        F.count("*").alias("users"),
+        F.count_if(F.size(F.flatten("slates")) > 0).alias("served"),
+        F.min(unordered).alias("unordered"),
+    )
+    counts = facts.counts()
+    return (totals if counts is None else totals.crossJoin(counts)).collect()[0]
 
 
 def _check(totals: Row) -> None:
@@ -169,27 +138,6 @@ def _check(totals: Row) -> None:
             f"{name}: user {user!r} has a rank that is repeated, missing or not a number. "
             "If the table holds several dates or methods, filter it to one."
         )
-
-
-def _with_facts(
-    users: DataFrame, items: DataFrame | None, history: DataFrame | None, totals: Row
-) -> DataFrame:
-    """Add `facts` about each item in a user's slates, once however many methods show it."""
-    shown = users.select("user_id", F.explode_outer(_shown()).alias("item_id"))
-    if items is not None:
-        shown = shown.join(items, "item_id", "left")
-    if history is not None:
-        fans = history.groupBy("item_id").agg(F.count_distinct("user_id").alias("fans"))
-        share = (F.coalesce("fans", F.lit(0)) + 1) / (totals.earlier_users + 1)
-        shown = shown.join(fans, "item_id", "left").withColumn("surprise", -F.log2(share))
-    fact = F.struct("item_id", *(name for name in NEEDS.values() if name in shown.columns))
-    # Sorted, so that of conflicting rows for one item the same one always comes first.
-    facts = shown.groupBy("user_id").agg(F.sort_array(F.collect_list(fact)).alias("facts"))
-    return users.join(facts, "user_id", "inner")
-
-
-def _shown() -> Column:
-    return F.array_distinct(F.flatten("slates"))
 
 
 def _table(

@@ -3,8 +3,9 @@
 Every function returns arrays of shape (users, methods). NaN means that a slate has no value.
 """
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 import pyarrow as pa
@@ -13,11 +14,12 @@ from scipy import sparse
 
 from dppspark.errors import InputError
 from dppspark.spark.arrow import lengths
+from dppspark.spark.evaluation.facts import SharedFacts
 from dppspark.spark.slates.catalogue import features_of
 from dppspark.spark.sums import pieces
 
 ACCURACY = ("precision", "recall", "ndcg", "map", "filled")
-NEEDS = {"ild": "features", "category_coverage": "categories", "novelty": "surprise"}
+NEEDS = {"ild": "features", "category_coverage": "categories", "novelty": "fans"}
 """The item fact that each of the other metrics is made from."""
 
 _USERS_AT_ONCE = 512
@@ -25,12 +27,14 @@ _USERS_AT_ONCE = 512
 
 @dataclass(frozen=True)
 class Scorer:
-    """Turns batches of `slates`, `relevant` and `facts` (about those slates' items) into sums."""
+    """Turns batches of `slates`, `relevant` and, unless they are `shared`, `facts` into sums."""
 
     k: int
     methods: int
     baseline: int
     metrics: tuple[str, ...]
+    earlier_users: int
+    shared: SharedFacts | None
 
     def __call__(self, batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
         sums = np.zeros(self.shape)
@@ -52,15 +56,19 @@ class Scorer:
         hits = _hits(slates, batch["relevant"], ids)
         found = accuracy(hits, lengths(batch["relevant"]))
         found["filled"] = (slates >= 0).mean(axis=2)
-        if "facts" in batch.schema.names:
-            facts = batch["facts"].flatten()
+        if self.shared or "facts" in batch.schema.names:
+            facts = self.shared() if self.shared else batch["facts"].flatten()
             facts = facts.take(pc.index_in(ids, value_set=facts.field("item_id")))
             found |= self._content(_membership(slates, len(ids)), facts, len(batch))
         by_size = hits.cumsum(axis=2) / np.arange(1, self.k + 1)
         return np.dstack([*(found[metric] for metric in self.metrics), by_size])
 
     def _content(self, shown: sparse.csr_array, facts: pa.StructArray, users: int) -> dict:
-        formulas = {"ild": ild, "category_coverage": distinct_categories, "novelty": novelty}
+        formulas: dict[str, Callable[..., np.ndarray]] = {
+            "ild": ild,
+            "category_coverage": distinct_categories,
+            "novelty": partial(novelty, users=self.earlier_users),
+        }
         return {
             metric: formula(shown, facts).reshape(users, self.methods)
             for metric, formula in formulas.items()
@@ -104,9 +112,10 @@ def distinct_categories(shown: sparse.csr_array, facts: pa.StructArray) -> np.nd
     return np.diff((shown @ has).indptr).astype(np.float64)
 
 
-def novelty(shown: sparse.csr_array, facts: pa.StructArray) -> np.ndarray:
-    """Return the mean surprise of each slate's items."""
-    return _ratio(shown @ facts.field("surprise").to_numpy(), np.diff(shown.indptr))
+def novelty(shown: sparse.csr_array, facts: pa.StructArray, users: int) -> np.ndarray:
+    """Return the mean over each slate's items of `-log2((fans + 1) / (users + 1))`."""
+    surprise = np.log2((users + 1) / (facts.field("fans").fill_null(0).to_numpy() + 1))
+    return _ratio(shown @ surprise, np.diff(shown.indptr))
 
 
 def _unit_rows(facts: pa.StructArray) -> np.ndarray | sparse.csr_array:

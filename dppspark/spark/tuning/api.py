@@ -48,7 +48,8 @@ def tune(
             these events. With a boolean `clicked` column it is an impression log, and a user's
             slate is chosen among the items that they were shown. With a `time` column, shrinkage
             is validated on the other half of the period, and without one on a hashed half.
-        blend: One blend, or several to compare. By default "soft", or "kernel" when sampling.
+        blend: One blend, or several to compare. By default "soft"; but "kernel" when sampling,
+            or if `diversity` is given.
         diversity: One value, or several to search. By default, a range that suits the mode.
         segments: User and `segment`. Users are shrunk toward their segment's weights.
 

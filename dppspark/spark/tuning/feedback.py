@@ -13,6 +13,7 @@ from dppspark.spark.slates.users import Users
 
 HALVES = ("first_half", "second_half")
 MAX_SEGMENTS = 2_000
+MAX_SEGMENT_POINTS = 2_000_000  # the driver receives three sums for each
 
 
 def with_feedback(
@@ -35,7 +36,7 @@ def with_feedback(
     return users.transform(lambda _: frame.drop("shown"))
 
 
-def read_segments(users: Users, segments: DataFrame, columns: Columns) -> DataFrame:
+def read_segments(users: Users, segments: DataFrame, columns: Columns, points: int) -> DataFrame:
     """Return `user_id` and a text `segment`. A user listed in several keeps the first by name."""
     require_columns(segments, [columns.user, "segment"], "segments")
     rows = segments.select(
@@ -45,6 +46,11 @@ def read_segments(users: Users, segments: DataFrame, columns: Columns) -> DataFr
         raise InputError(
             f"segments: there are {count:,}, and the limit is {MAX_SEGMENTS:,}. Merge small ones; "
             'for weights per user, set level = "user".'
+        )
+    if count * points > MAX_SEGMENT_POINTS:
+        raise InputError(
+            f"segments: {count:,} segments times {points:,} settings is past the limit of "
+            f"{MAX_SEGMENT_POINTS:,}. Merge segments, or use fewer grid_steps or diversities."
         )
     rows = match_ids(rows, "user_id", users.user_type, "segments")
     return rows.groupBy("user_id").agg(F.min("segment").alias("segment"))

@@ -30,22 +30,15 @@ _SCORES_AT_ONCE = 500_000  # users times points
 
 def points_to_try(users: Users, settings: Settings, search: Search) -> Points:
     """Return each blend's weights at each diversity, and top-k if the objective refers to it."""
-    components, blends = users.decoder.components, search.blends_for(settings.mode)
-    diversities = search.diversities_for(settings.mode)
-    if search.uses_grid(components):
-        weights = dict.fromkeys(blends, simplex_grid(components, search.steps(components)))
-    else:
-        usual = min(diversities, key=lambda value: abs(value - DEFAULT_DIVERSITY[settings.mode]))
-        weights = {
-            blend: _climb(users, replace(settings, blend=blend, diversity=usual), search.constant)
-            for blend in blends
-        }
-    parts = [Points.product(blend, weights[blend], diversities) for blend in blends]
+    parts = [
+        _points_of(users, replace(settings, blend=blend), search)
+        for blend in search.blends_for(settings.mode)
+    ]
     if search.objective != "precision" and not any(part.is_top_k.any() for part in parts):
-        every = np.unique(np.vstack([*weights.values()]), axis=0)
+        every = np.unique(np.vstack([part.weights for part in parts]), axis=0)
         parts.append(Points.product("kernel", every, [0]))
     points = Points.concatenate(parts)
-    if search.constant is None or components == 1:
+    if search.constant is None or users.decoder.components == 1:
         return points
     # A constant adds nothing to a sum of scores, so these points would only repeat others.
     sums_scores = points.is_top_k | (points.blend == "soft")
@@ -58,6 +51,17 @@ def tally_users(users: Users, settings: Settings, points: Points) -> DataFrame:
     schema = StructType([StructField(name, kind) for name, kind in fields.items()])
     users = replace(users, reader=partial(_in_pieces, users.reader, _SCORES_AT_ONCE // len(points)))
     return users.map_batches(partial(_tally_columns, settings=settings, points=points), schema)
+
+
+def _points_of(users: Users, settings: Settings, search: Search) -> Points:
+    components = users.decoder.components
+    diversities = search.diversities_for(settings.blend, settings.mode)
+    if search.uses_grid(components):
+        weights = simplex_grid(components, search.steps(components))
+    else:
+        usual = min(diversities, key=lambda value: abs(value - DEFAULT_DIVERSITY[settings.mode]))
+        weights = _climb(users, replace(settings, diversity=usual), search.constant)
+    return Points.product(settings.blend, weights, diversities)
 
 
 def _climb(users: Users, settings: Settings, constant: int | None) -> Array:

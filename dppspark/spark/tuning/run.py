@@ -1,7 +1,7 @@
 """One tuning run: score every point, choose for everyone, then for segments and for users."""
 
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from math import inf, isinf
 
@@ -18,7 +18,7 @@ from dppspark.spark.tuning.feedback import read_segments, with_feedback
 from dppspark.spark.tuning.objective import Curve, alternatives, best_point, redundancy_cost
 from dppspark.spark.tuning.points import points_to_try, tally_users
 from dppspark.spark.tuning.search import Search
-from dppspark.spark.tuning.tally import Totals, add_up
+from dppspark.spark.tuning.tally import Totals, add_up, small_batches
 
 
 @dataclass(frozen=True)
@@ -57,14 +57,17 @@ def tuning_run(
     columns = columns or Columns()
     if search.level == "segment" and segments is None:
         raise InputError('level = "segment" needs segments: a table of user and segment.')
-    if segments is not None:
-        segments = None if search.level == "global" else read_segments(users, segments, columns)
+    if segments is None or search.level == "global":
+        segments = None
+    else:
+        size = search.size(len(components), settings.mode)
+        segments = read_segments(users, segments, columns, size)
     users = with_feedback(users, feedback, segments, columns)
     points = points_to_try(users, settings, search)
     tallies = tally_users(users, settings, points)
-    if search.level == "user":
-        tallies.persist()
-    try:
+    with small_batches(tallies.sparkSession, len(points)), ExitStack() as cached:
+        if search.level == "user":
+            cached.callback(tallies.persist().unpersist)
         totals = add_up(tallies)
         curve = Curve.of(points, totals.folds, settings.k)
         if not curve.hit_rate.any():
@@ -79,8 +82,6 @@ def tuning_run(
         yield Tuned(
             weights, curve, best, int(everyone.users[0]), int(everyone.clicks.sum()), amounts
         )
-    finally:
-        tallies.unpersist()
 
 
 def _points_by_level(

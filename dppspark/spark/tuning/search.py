@@ -16,8 +16,10 @@ DIVERSITIES = {
 }
 """What each mode tries by default. Sampling loses precision much sooner than greedy does."""
 
+SOFT_DIVERSITIES = (0.0, 0.02, 0.05, 0.1, 0.15, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9)
+"""The soft blend's points are cheap, and on clustered items it starts to cost precision early."""
+
 MAX_POINTS = 10_000
-_BLENDS = {"greedy": "soft", "sample": "kernel"}
 _DEFAULT_GRID_SIZE = 66
 _MOST_COMPONENTS_ON_GRID = 4
 _CHOICES = {
@@ -37,7 +39,7 @@ class Search:
         exchange_rate: For `tradeoff`, the share of top-k's precision that is worth removing all
             of top-k's redundancy.
         diversities: The values of `diversity` to try. None, a range that suits the mode.
-        blends: The blends to compare. None, "soft" for greedy slates and "kernel" for samples.
+        blends: The blends to compare. None, "soft"; but "kernel" for samples or given diversities.
         method: `grid`, `spsa`, or `auto` for a grid with up to four components.
         grid_steps: Weights on the grid are multiples of one over this. None, 10 or fewer.
         level: The finest level that gets weights of its own.
@@ -72,29 +74,34 @@ class Search:
         for diversity in () if self.diversities is None else self.diversities:
             Settings(diversity=diversity)
 
-    def diversities_for(self, mode: str) -> list[float]:
+    def diversities_for(self, blend: str, mode: str) -> list[float]:
         """Return the values of `diversity` to try, in order."""
-        given = DIVERSITIES[mode] if self.diversities is None else self.diversities
+        usual = SOFT_DIVERSITIES if blend == "soft" else DIVERSITIES[mode]
+        given = usual if self.diversities is None else self.diversities
         return sorted({float(diversity) for diversity in given})
 
     def blends_for(self, mode: str) -> list[str]:
-        """Return the blends to try, each once."""
-        return list(dict.fromkeys(self.blends or [_BLENDS[mode]]))
+        """Return the blends to try. Diversities listed with no blend are those of the usual one."""
+        is_free = mode == "greedy" and self.diversities is None
+        return list(dict.fromkeys(self.blends or ["soft" if is_free else Settings.blend]))
 
     def check(self, components: int, mode: str) -> None:
         """Refuse a search that is too large or does not suit the mode, before any data is read."""
         for blend in self.blends_for(mode):
             Settings(blend=blend, mode=mode)
-        if self.uses_grid(components):
-            weights = len(simplex_grid(components, self.steps(components)))
-        else:
-            weights = len(neighbours(np.full(components, 1 / components)))
-        count = weights * len(self.diversities_for(mode)) * len(self.blends_for(mode))
-        if count > MAX_POINTS:
+        if (count := self.size(components, mode)) > MAX_POINTS:
             raise InputError(
                 f"tuning would try {count:,} settings per user, and the limit is {MAX_POINTS:,}. "
                 'Use fewer grid_steps, diversities or blends, or method = "spsa".'
             )
+
+    def size(self, components: int, mode: str) -> int:
+        """Return about how many points are tried."""
+        if self.uses_grid(components):
+            weights = len(simplex_grid(components, self.steps(components)))
+        else:
+            weights = len(neighbours(np.full(components, 1 / components)))
+        return weights * sum(len(self.diversities_for(b, mode)) for b in self.blends_for(mode))
 
     def uses_grid(self, components: int) -> bool:
         """Tell whether weights are searched on a grid, and not by SPSA."""

@@ -5,12 +5,13 @@ partitioning the users can turn a tie between two points into a win.
 """
 
 from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-from pyspark.sql import DataFrame
+from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql import functions as F
 
 from dppspark.errors import InputError
@@ -18,6 +19,7 @@ from dppspark.spark.sums import fold_of, sum_vectors
 
 UNIT = 2**18
 _COUNTS = 3
+_BATCH_BYTES, _BATCH_ROWS = 64 * 2**20, "spark.sql.execution.arrow.maxRecordsPerBatch"
 
 
 @dataclass(frozen=True)
@@ -81,6 +83,21 @@ class Totals:
     folds: Tally
     segments: Tally
     segment_names: list[str]
+
+
+@contextmanager
+def small_batches(spark: SparkSession, points: int) -> Iterator[None]:
+    """Bound the Arrow batches of tallies. Before Spark 4, only their number of rows can be set."""
+    before = str(spark.conf.get(_BATCH_ROWS))
+    most = _BATCH_BYTES // (4 * (_COUNTS + 3 * points))
+    if 0 < int(before) <= most:
+        yield
+        return
+    spark.conf.set(_BATCH_ROWS, most)
+    try:
+        yield
+    finally:
+        spark.conf.set(_BATCH_ROWS, before)
 
 
 def add_up(tallies: DataFrame) -> Totals:

@@ -48,6 +48,7 @@ def test_every_baseline_is_what_its_name_says(frames):
     assert found["DPP 0.9"] == selected(0.9)
     assert found["trend alone"] == selected(weights=[0, 1])
     assert found["eigen blend"] == selected(blend="eigen")
+    assert found["soft blend"] == selected(blend="soft")
     alone = zip(found["mixture blend"], found["taste alone"], found["trend alone"], strict=True)
     assert all(mixture in others for mixture, *others in alone)
 

@@ -9,9 +9,13 @@ from dppspark import select
 from dppspark.dpp.settings import Settings
 from dppspark.errors import InputError
 from dppspark.spark import baselines, diversify, evaluate, tune
+from dppspark.spark.slates.rules import Columns
 from dppspark.spark.slates.users import prepare_users
+from dppspark.spark.tuning.feedback import with_feedback
+from dppspark.spark.tuning.points import points_to_try
 from dppspark.spark.tuning.run import tuning_run
-from dppspark.spark.tuning.search import Search
+from dppspark.spark.tuning.search import Points, Search
+from dppspark.spark.tuning.tally import small_batches
 
 K = 4
 PRECISE = {"objective": "precision", "diversity": 0.1, "grid_steps": 4}
@@ -72,10 +76,50 @@ def test_the_default_objective_buys_diversity_within_its_budget(divided):
     weights = tuned(divided, max_loss=0.15, level="global")
     lineup = baselines(divided.candidates, divided.items, K, divided.names, weights, families=[])
     (row,) = weights.collect()
+    assert row.blend == "soft"
     ranked = np.argsort(-divided.scores @ row.top_k_weights)[:, :K]
     ours = evaluate(lineup, divided.feedback, divided.items, K).metrics["Your slates"]
     assert 0.85 <= ours["precision"].value / divided.precision(ranked) < 0.97
     assert 1 - ours["ild"].value < 0.8 * divided.redundancy(ranked)
+
+
+def test_soft_weights_serve_a_caller_who_names_the_kernel_blend(spark, divided):
+    columns = "user_id long, weights array<double>, diversity double, blend string"
+    weights = spark.createDataFrame([(None, [0.5, 0.5], 0.6, "soft")], columns)
+    slates = diversify(divided.candidates, divided.items, K, divided.names, weights, "kernel")
+    found = np.array(slates.orderBy("user_id", "rank").select("item_id").collect()).reshape(-1, K)
+    points = Points.product("soft", np.array([[0.5, 0.5]]), [0.6])
+    assert found.tolist() == served(divided, points, 0).tolist()
+
+
+@pytest.mark.parametrize("method", ["grid", "spsa"])
+def test_a_constant_component_has_no_weight_where_scores_are_summed(make_shop, method):
+    shop = make_shop([0] * 10, components=3)
+    users = prepare_users(shop.candidates, shop.items, Settings(K), shop.names)
+    users = with_feedback(users, shop.feedback, None, Columns())
+    blends = ["soft", "kernel"] if method == "grid" else ["soft"]
+    search = Search(blends=blends, method=method, constant=1)
+    points = points_to_try(users, Settings(K), search)
+    summed = (points.blend == "soft") | (points.diversity == 0)
+    assert points.weights.sum(axis=1) == pytest.approx(1)
+    assert not points.weights[summed, 1].any()
+    assert points.weights[~summed, 1].any() == (method == "grid")
+
+
+def test_a_large_search_bounds_its_batches_and_then_restores_the_setting(spark):
+    key = "spark.sql.execution.arrow.maxRecordsPerBatch"
+    before = spark.conf.get(key)
+    with small_batches(spark, 10_000):
+        assert 100 < int(spark.conf.get(key)) * 12 * 10_000 <= 64 * 2**20
+    assert spark.conf.get(key) == before
+
+
+def test_too_many_segments_for_the_search_are_refused(spark, divided):
+    segments = spark.range(2001).selectExpr("id AS user_id", "id AS segment")
+    with pytest.raises(InputError, match="there are 2,001"):
+        tuned(divided, segments=segments)
+    with pytest.raises(InputError, match="2,000 segments times 1,313 settings"):
+        tuned(divided, segments=segments.where("id > 0"), grid_steps=100)
 
 
 def test_users_get_the_component_that_they_follow(divided, personal):
@@ -170,8 +214,10 @@ def test_spsa_finds_the_planted_component_among_six(make_shop):
         ({"blend": ["kernel", "eigne"]}, "did you mean 'eigen'"),
         ({"max_loss": 5}, "such as 0.05 for 5%"),
         ({"diversity": [0.5, 2]}, "from 0 to 1"),
-        ({"grid_steps": 1500}, "13,509 settings per user"),
+        ({"grid_steps": 1500}, "19,513 settings per user"),
         ({"grid_steps": 5000}, "spsa"),
+        ({"blend": "soft", "mode": "sample"}, 'needs mode = "greedy"'),
+        ({"method": "spsa", "diversity": np.linspace(0, 1, 5000)}, "limit is 10,000"),
         ({"level": "segment"}, "needs segments"),
     ],
 )
