@@ -19,6 +19,11 @@ from dppspark.errors import InputError
 _JAVA_ADVICE = "Install Java 17 or 21 and set JAVA_HOME to it; scripts/setup.sh does both."
 # In a short run, the optimising compiler uses as much processor time as the work does.
 _QUICK_START = "-XX:TieredStopAtLevel=1 -XX:ReservedCodeCacheSize=512m"
+# Java 17 and 21 can report a lack of memory while compression merely holds the collector off.
+_PATIENT_COLLECTOR = (
+    "-XX:+IgnoreUnrecognizedVMOptions -XX:+UnlockDiagnosticVMOptions "
+    "-XX:GCLockerRetryAllocationCount=100"
+)
 # Printed before any setting can turn it off.
 _BANNER = re.compile(
     r"WARNING: (Using incubator|package sun)|Using Spark's default log4j|Setting default log level"
@@ -55,8 +60,8 @@ def _set_launch_defaults(is_small: bool) -> None:
     if hasattr(os, "sysconf"):
         gigabytes = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") // 2**30
         os.environ.setdefault("SPARK_DRIVER_MEMORY", f"{min(max(gigabytes // 4, 1), 16)}g")
-    if is_small:
-        os.environ.setdefault("SPARK_SUBMIT_OPTS", _QUICK_START)
+    options = [_PATIENT_COLLECTOR, *[_QUICK_START] * is_small]
+    os.environ.setdefault("SPARK_SUBMIT_OPTS", " ".join(options))
 
 
 def _launch(settings: Mapping[str, str]) -> Any:

@@ -12,7 +12,7 @@ PAST = {
     "candidates.profiles": 8,
     "candidates.als.rank": 256,
     "candidates.als.iterations": 100,
-    "items.mondrian.trees": 4_096,
+    "items.mondrian.trees": 1_024,
 }
 
 

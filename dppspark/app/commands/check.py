@@ -15,6 +15,7 @@ from dppspark.app.config.candidates import Candidates
 from dppspark.app.config.items import Items
 from dppspark.app.config.sources import Events, Source
 from dppspark.app.failures import user_message
+from dppspark.app.inputs.features import with_labels
 from dppspark.app.inputs.items import read_item_rows
 from dppspark.app.inputs.scoring import load_models
 from dppspark.app.inputs.table import read_candidate_table
@@ -90,8 +91,9 @@ class _Checker:
 
     def _items(self, section: Items) -> str:
         rows = read_item_rows(self.spark, section, self.day)
-        require_columns(rows, self.config.rules.caps.keys() - {"tags"}, "rules.caps")
-        check_eligible(build_rules(self.spark, self.config, self.day), rows)
+        labelled = with_labels(rows, section)
+        require_columns(labelled, self.config.rules.caps, "rules.caps")
+        check_eligible(build_rules(self.spark, self.config, self.day), labelled)
         return _tried(rows.withColumns({n: as_number(rows, n, "items") for n in section.numeric}))
 
     def _candidates(self, section: Candidates) -> str:

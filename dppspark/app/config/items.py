@@ -24,7 +24,7 @@ class MondrianSimilarity(Section):
         lifetime: Similarity is `exp(-lifetime * mean absolute difference)`.
     """
 
-    trees: Annotated[int, Field(ge=1, le=4096)] = 64
+    trees: Annotated[int, Field(ge=1, le=1024)] = 64
     lifetime: PositiveFloat = 1.0
 
 

@@ -50,7 +50,7 @@ class Inputs:
 
     @cached_property
     def items(self) -> DataFrame:
-        """item_id, `features`, `title`, `tags` if there are any, and the table's other columns."""
+        """item_id, `features`, `title`, `tags` if there are any, and the other columns in use."""
         return self.sources.keep(describe_items(self.sources))
 
     @cached_property

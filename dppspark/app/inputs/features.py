@@ -25,7 +25,7 @@ _TEXT = " (text)"  # ends the name of a text block, since a column may also serv
 
 
 def describe_items(sources: Sources) -> DataFrame:
-    """Return item_id, `features`, `title`, any tag lists, and the table's other columns."""
+    """Return item_id, `features`, `title`, any tag lists, and the other columns in use."""
     section, table = sources.config.items or Items.model_construct(), sources.items
     log = sources.log
     learned = log.learned if log and section.uses_learned else None
@@ -35,7 +35,12 @@ def describe_items(sources: Sources) -> DataFrame:
         assert log is not None
         items, size = log.events.select("item_id").distinct(), 0
     with sources.stages("describe items"):
-        return _with_title(_with_tags(_with_features(items, size, section, learned), section))
+        return with_labels(_with_features(items, size, section, learned), section)
+
+
+def with_labels(items: DataFrame, section: Items) -> DataFrame:
+    """Add the columns that rules and reports may use: `title`, `tags` and each `COLUMN_list`."""
+    return _with_title(_with_tags(items, section))
 
 
 def _with_features(

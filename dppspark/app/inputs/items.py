@@ -7,9 +7,12 @@ from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql import functions as F
 from pyspark.sql.types import StringType
 
+from dppspark.app.config import Config
 from dppspark.app.config.items import Items
 from dppspark.app.inputs.log import Keep
+from dppspark.app.inputs.scoring import Models
 from dppspark.app.sources import as_time, read_source
+from dppspark.app.sources.reader import is_columnar, mentioned
 from dppspark.app.sources.values import is_before, try_cast
 from dppspark.errors import InputError
 from dppspark.spark.columns import named, require_columns, type_of
@@ -45,9 +48,21 @@ def _with_parsed_vectors(rows: DataFrame, name: str) -> DataFrame:
     return rows.withColumn(name, try_cast(name, "array<float>"))
 
 
+def used_columns(rows: DataFrame, config: Config, models: Models) -> DataFrame:
+    """Drop the columns that nothing reads, which would otherwise be cached and sent to workers."""
+    names = [*config.rules.caps, *filter(None, [config.evaluation.category])]
+    if {*map(str.casefold, names)} - {"tags", *map(str.casefold, rows.columns)}:
+        return rows  # the error that follows offers the nearest of all the names
+    names += [name for model in models.values() for name in model.getInputCols()]
+    names += ["item_id", "title", "time", "tags", *config.require("items").feature_columns]
+    used = mentioned(rows.columns, [*names, config.rules.eligible or ""])
+    return rows.select(*map(named, used))
+
+
 def reduce_items(rows: DataFrame, section: Items, keep: Keep) -> UniqueItems:
     """Reduce `rows` to one per item. A table that has no repeats is not shuffled."""
-    if not section.embedding:  # those are too wide to hold twice
+    # Embeddings are too wide to hold twice.
+    if not (section.embedding or is_columnar(rows.sparkSession, "items")):
         rows = keep(rows)
     counts = rows.agg(F.count("*"), F.count("item_id"), F.count_distinct("item_id"))
     total, with_id, size = counts.collect()[0]

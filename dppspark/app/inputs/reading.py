@@ -10,14 +10,14 @@ from pyspark.sql import functions as F
 from dppspark.app.config import Config
 from dppspark.app.config.candidates import Candidates, Users
 from dppspark.app.inputs.ids import IdTypes
-from dppspark.app.inputs.items import UniqueItems, read_item_rows, reduce_items
+from dppspark.app.inputs.items import UniqueItems, read_item_rows, reduce_items, used_columns
 from dppspark.app.inputs.limit import ItemLimit
 from dppspark.app.inputs.log import Keep, Log, tally_log
 from dppspark.app.inputs.scoring import Models, load_models
 from dppspark.app.inputs.table import read_candidate_table
 from dppspark.app.progress import Stages
 from dppspark.app.sources import read_events, read_source
-from dppspark.app.sources.reader import origins
+from dppspark.app.sources.reader import is_columnar
 from dppspark.errors import InputError
 
 
@@ -64,22 +64,17 @@ def read_sources(
 
     log = items = None
     if events is not None:
-        marked = events if _is_columnar(spark, "events") else keep(events)
+        marked = events if is_columnar(spark, "events") else keep(events)
         usable = ids.match(marked.where(F.col("dropped").isNull()).drop("dropped"), "events")
         tally = tally_log(marked, before, settings.min_value)
         log = Log(usable, tally, settings, keep, stages, ItemLimit(settings))
     if rows is not None and config.items is not None:
-        items = reduce_items(ids.match(rows, "items"), config.items, keep)
+        used = used_columns(ids.match(rows, "items"), config, models)
+        items = reduce_items(used, config.items, keep)
     newcomers = None if users is None else ids.match(users, "candidates.users")
     return Sources(
         config, settings, ids, log, items, table, newcomers, models, keep, cleanup, stages
     )
-
-
-def _is_columnar(spark: SparkSession, name: str) -> bool:
-    """Tell whether a source that was read is quicker to read again than to cache."""
-    formats = {found["format"] for key, found in origins(spark).items() if key.startswith(name)}
-    return formats <= {"parquet", "orc", "delta", "iceberg"}
 
 
 def _read_users(spark: SparkSession, section: Users, before: date) -> DataFrame:

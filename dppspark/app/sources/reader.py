@@ -64,7 +64,7 @@ def read_source(
     if loaded.format == "csv":
         sql = [source.where or "", *(roles[role] for role in roles.keys() - plain.keys())]
         valued = [plain[role] for role in plain.keys() - _TEXT_ROLES if others]
-        typed = typed_columns(frame, source, {*rest, *_mentioned(frame.columns, sql), *valued})
+        typed = typed_columns(frame, source, {*rest, *mentioned(frame.columns, sql), *valued})
         copies = {role: f"{_COPY}{role}" for role in _TEXT_ROLES & plain.keys()}
         frame = frame.withColumns({copy: values[role] for role, copy in copies.items()} | typed)
         values |= {role: F.col(copy) for role, copy in copies.items()}
@@ -77,6 +77,12 @@ def read_source(
 def origins(spark: SparkSession) -> dict[str, Any]:
     """Return the files or snapshot behind each source that this session has read."""
     return _origins.setdefault(spark, {})
+
+
+def is_columnar(spark: SparkSession, name: str) -> bool:
+    """Tell whether a source that was read is quicker to read again than to cache."""
+    formats = {found["format"] for key, found in origins(spark).items() if key.startswith(name)}
+    return formats <= {"parquet", "orc", "delta", "iceberg"}
 
 
 def _output(role: str) -> str:
@@ -109,7 +115,8 @@ def _bare(name: str) -> str:
     return re.sub(r"[\s_`]", "", name).casefold()
 
 
-def _mentioned(columns: Iterable[str], sql: Iterable[str]) -> list[str]:
+def mentioned(columns: Iterable[str], sql: Iterable[str]) -> list[str]:
+    """Return the `columns` whose names stand in some of the `sql`."""
     text = " ".join(sql)
     return [c for c in columns if re.search(rf"(?<!\w){re.escape(c)}(?!\w)", text, re.IGNORECASE)]
 

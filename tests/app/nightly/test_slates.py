@@ -6,7 +6,7 @@ import pandas as pd
 import pytest
 
 from dppspark import InputError
-from dppspark.app.commands import explain, slates
+from dppspark.app.commands import check, explain, slates
 from dppspark.app.nightly.dates import resolve_run_date, today
 from dppspark.app.tables import open_table
 from dppspark.app.weights import weights_table
@@ -189,3 +189,10 @@ def test_the_latest_weights_not_after_the_run_date_are_used(spark, tmp_path):
     assert explanation.blend.weights == {"score": 0, "margin": 1}
     with pytest.raises(InputError, match="are for the components margin, score"):
         slates.run(spark, shop_config(tmp_path), DAY)
+
+
+def test_check_knows_the_tag_lists_that_a_rule_may_use(spark, tmp_path):
+    write_shop(tmp_path)
+    rules = {"eligible": "array_contains(kind_list, 'kind 1')", "caps": {"tags": 2}}
+    config = shop_config(tmp_path, items={"tags": "kind"}, rules=rules)
+    assert check.run(spark, config, DAY).checks["items"].startswith("24 rows read")
