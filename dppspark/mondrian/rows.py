@@ -12,7 +12,7 @@ Expand = Callable[[Any, Any], Iterable[Any]]
 # Large enough to share each cut among many rows, small enough for the processor's cache.
 BLOCK_ROWS = 2**17
 # A block's points are held a few times over, and one column of text can make 34 axes.
-_BLOCK_VALUES = 2**23
+_BLOCK_VALUES = 2**22
 
 
 class Block(NamedTuple):
@@ -45,8 +45,8 @@ class LocalRows:
 
     @classmethod
     def of(cls, inputs: np.ndarray, labels: np.ndarray) -> "LocalRows":
-        """Split a table into blocks."""
-        return cls(Block(inputs[part], labels[part]) for part in block_slices(*inputs.shape))
+        """Hold a table as blocks."""
+        return cls(split_table(inputs, labels))
 
     def __iter__(self) -> Iterator[Any]:
         self._blocks, blocks = tee(self._blocks)
@@ -62,6 +62,11 @@ class LocalRows:
 
     def together(self, function: Callable[[Any, Iterable[Any]], T], shared: Any) -> T:
         return function(shared, self)
+
+
+def split_table(inputs: np.ndarray, labels: np.ndarray) -> Iterator[Block]:
+    """Yield a table's rows as blocks."""
+    return (Block(inputs[part], labels[part]) for part in block_slices(*inputs.shape))
 
 
 def block_slices(rows: int, width: int) -> Iterator[slice]:

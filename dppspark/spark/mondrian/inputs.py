@@ -78,13 +78,13 @@ class Inputs:
         if vectors.null_count:
             raise InputError(f"Column {self.vector!r} has a null vector. Fill or drop such rows.")
         shortest, longest = pc.min_max(pc.list_value_length(vectors)).as_py().values()
-        if shortest != longest:
-            raise uneven_rows(shortest, longest)
-        if not 0 < longest <= MAX_COLUMNS:
+        if not shortest:
             raise InputError(
                 f"Column {self.vector!r} has vectors that are empty, or longer than the limit of "
                 f"{MAX_COLUMNS:,}. Keep the useful inputs, or reduce them with PCA."
             )
+        if shortest != longest:
+            raise uneven_rows(shortest, longest)
         if width not in (None, longest):
             raise _other_width(longest, width)
         return pc.list_flatten(vectors).cast(pa.float64()).to_numpy().reshape(-1, longest)
@@ -111,18 +111,21 @@ def as_double(name: str, kind: T.DataType) -> Column:
 
 
 def _as_array(frame: DataFrame, name: str) -> Column:
-    kind = type_of(frame, name)
+    """Return the vectors as arrays. One that is too long is sent empty, and so refused cheaply."""
+    column, kind = named(name), type_of(frame, name)
     if isinstance(kind, VectorUDT):
-        values = F.when(named(name).isNotNull(), vector_to_array(named(name)))
+        stored = F.unwrap_udt(column)  # only a sparse vector has a `size`
+        length = F.coalesce(stored["size"], F.size(stored["values"]))
+        values = vector_to_array(column)
     elif isinstance(kind, T.ArrayType) and isinstance(kind.elementType, T.NumericType):
-        values = named(name).cast("array<double>")
+        length, values = F.size(column), column.cast("array<double>")
     else:
         raise InputError(
             f"Column {name!r} is of type {kind.simpleString()}, where a vector or an array of "
             "numbers is needed. To use plain columns, set inputCols."
         )
-    # A vector that is far too long is refused without being sent whole.
-    return F.slice(values, 1, MAX_COLUMNS + 1)
+    empty = F.array().cast("array<double>")
+    return F.when(column.isNotNull(), F.when(length > MAX_COLUMNS, empty).otherwise(values))
 
 
 def _other_width(found: int, trained: int | None) -> InputError:

@@ -12,7 +12,7 @@ from pyspark import RDD, Broadcast, StorageLevel
 from pyspark.sql import Column, DataFrame
 
 from dppspark.errors import InputError
-from dppspark.mondrian.rows import BLOCK_ROWS, Block, Expand
+from dppspark.mondrian.rows import BLOCK_ROWS, Block, Expand, split_table
 from dppspark.spark.mondrian.inputs import Inputs
 
 T = TypeVar("T")
@@ -103,13 +103,18 @@ def regroup(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.Table]:
 
 
 def _pack(inputs: Inputs, batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
-    for table in regroup(batches):
-        try:
-            block = Block(inputs.matrix(table.drop_columns("label")), table["label"].to_numpy())
-            packed = pickle.dumps(block)
-        except InputError as error:
-            packed = pickle.dumps(error)
-        yield pa.record_batch([pa.array([packed], pa.binary())], ["block"])
+    for block in _blocks(inputs, batches):
+        yield pa.record_batch([pa.array([pickle.dumps(block)], pa.binary())], ["block"])
+
+
+def _blocks(inputs: Inputs, batches: Iterable[pa.RecordBatch]) -> Iterator[Block | InputError]:
+    """Yield blocks up to the first fault, and then that."""
+    try:
+        for table in regroup(batches):
+            matrix, labels = inputs.matrix(table.drop_columns("label")), table["label"].to_numpy()
+            yield from split_table(matrix, labels)
+    except InputError as error:
+        yield error
 
 
 def _summarise(

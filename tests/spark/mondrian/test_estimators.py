@@ -6,7 +6,7 @@ import pandas as pd
 import pytest
 from pyspark.ml import Pipeline, PipelineModel
 from pyspark.ml.evaluation import RegressionEvaluator
-from pyspark.ml.feature import VectorAssembler
+from pyspark.ml.feature import HashingTF, VectorAssembler
 from pyspark.ml.linalg import Vectors
 from pyspark.ml.tuning import CrossValidator, CrossValidatorModel
 from pyspark.sql import functions as F
@@ -158,6 +158,13 @@ def test_a_solver_that_has_not_converged_says_so(frame):
             lambda f: f.withColumn("features", F.expr("array_repeat(a, int(id % 2 + 2))")),
             {},
             "Some rows have 2 inputs and others 3",
+        ),
+        (
+            lambda f: HashingTF(
+                numFeatures=2**30, inputCol="words", outputCol="features"
+            ).transform(f.withColumn("words", F.array("id"))),
+            {},
+            "longer than the limit of 2,000",
         ),
         (
             lambda f: f,
