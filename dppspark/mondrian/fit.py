@@ -1,41 +1,21 @@
 """The fit, written once over `Rows`: survey, plan on a sample, find the cells, solve."""
 
-import operator
 import warnings
-from collections.abc import Iterable, Iterator
 from dataclasses import replace
-from functools import partial, reduce
-from typing import NamedTuple
-
-import numpy as np
-from scipy.sparse import csr_array
 
 from dppspark.errors import InputError
-from dppspark.mondrian.cells import Cells
-from dppspark.mondrian.design import Design
-from dppspark.mondrian.groups import add_counts, count_groups
-from dppspark.mondrian.growth import Grown, find_cells, grow_rows, probe, worth_probing
+from dppspark.mondrian.growth import find_cells, grow_rows, probe, worth_probing
 from dppspark.mondrian.keys import TooManyCells
 from dppspark.mondrian.model import FeatureMap, Model
 from dppspark.mondrian.plan import Plan, Request, make_plan
-from dppspark.mondrian.ridge import SOLVERS, Equations
 from dppspark.mondrian.rows import Rows
 from dppspark.mondrian.settings import FeatureSettings, Settings
+from dppspark.mondrian.solving import Problem, number_block, solve, solve_blocks
 from dppspark.mondrian.survey import Draw, Survey, sample_block, survey_blocks
 from dppspark.mondrian.table import Schema, check_finite
 
-# With more cells than this, few rows share one, and the diagonal preconditions well enough.
-_MAX_GROUPED_CELLS = 2_000_000
 # One process holds the sample, or a block, at about 6 bytes for each row in each tree.
 _MAX_HELD = 1_000_000_000
-
-
-class Numbered(NamedTuple):
-    """A block of rows, ready for the solver."""
-
-    design: Design
-    labels: np.ndarray
-    groups: np.ndarray | None
 
 
 def survey_rows(rows: Rows, settings: FeatureSettings | Settings) -> Survey:
@@ -53,16 +33,21 @@ def fit_features(
     return find_cells(rows, plan, settings.max_cells)
 
 
-def fit_model(rows: Rows, survey: Survey, schema: Schema, settings: Settings) -> Model:
-    """Choose the scales, lifetime and ridge value on a sample, then fit all the rows."""
+def fit_model(
+    rows: Rows, survey: Survey, schema: Schema, settings: Settings, solve_together: bool = False
+) -> Model:
+    """Choose the scales, lifetime and ridge value on a sample, then fit all the rows.
+
+    With `solve_together`, one process holds all the rows' cell numbers and runs the solver.
+    """
     _check_trees(survey, settings)
     plan, features, grown = _plan_within_limit(rows, survey, schema, settings)
     intercept = survey.label_sum / survey.rows
-    designs = grown.flat_map(_design_block, (features.cells, intercept), keep=True)
+    designs = grown.flat_map(number_block, (features.cells, intercept), keep=True)
     del grown
-    equations = _equations(designs, features.cells, plan.grouping is not None)
-    solution = SOLVERS[settings.method](
-        equations, plan.ridge, None, settings.tol, settings.max_iter
+    problem = Problem(len(features.cells.keys), plan, settings)
+    solution = (
+        designs.together(solve_blocks, problem) if solve_together else solve(problem, designs)
     )
     return Model(
         features=features,
@@ -127,38 +112,3 @@ def _plan_within_limit(
             if (shorter := plan.shortened()) is None:
                 raise
             plan = shorter
-
-
-def _design_block(shared: tuple[Cells, float], block: Grown) -> Iterator[Numbered]:
-    cells, intercept = shared
-    yield Numbered(cells.design(block.trees), block.labels - intercept, block.groups)
-
-
-def _equations(designs: Rows, cells: Cells, grouped: bool) -> Equations:
-    moments = designs.reduce(_moments, len(cells.keys), operator.add)
-    counts, sums = np.split(moments[:-1], 2)
-    product = partial(designs.reduce, _gram_product, merge=operator.add)
-    grouped &= len(cells.keys) <= _MAX_GROUPED_CELLS
-    by_group = designs.reduce(_count_groups, None, add_counts) if grouped else None
-    return Equations(product, counts, sums, moments[-1], cells.n_trees, by_group)
-
-
-def _count_groups(_: None, blocks: Iterable[Numbered]) -> csr_array:
-    return reduce(add_counts, (count_groups(block.design, block.groups) for block in blocks))
-
-
-def _moments(cells: int, blocks: Iterable[Numbered]) -> np.ndarray:
-    """Return C'1, C'y and y'y, end to end."""
-    moments = np.zeros(2 * cells + 1)
-    for design, labels, _ in blocks:
-        design.scatter(np.ones(len(labels)), moments[:cells])
-        design.scatter(labels, moments[cells:-1])
-        moments[-1] += labels @ labels
-    return moments
-
-
-def _gram_product(values: np.ndarray, blocks: Iterable[Numbered]) -> np.ndarray:
-    product = np.zeros(len(values))
-    for design, _, _ in blocks:
-        design.scatter(design.gather(values), product)
-    return product

@@ -26,7 +26,7 @@ class Rows(Protocol):
     """A collection of blocks. Functions take `shared` as their first argument."""
 
     def flat_map(self, function: Expand, shared: Any, keep: bool) -> "Rows":
-        """Turn each block into others, lazily. `keep` says that they will be read many times."""
+        """Turn each block into others. `keep` says that they will be read many times."""
 
     def reduce(
         self, function: Callable[[Any, Iterable[Any]], T], shared: Any, merge: Callable[[T, T], T]

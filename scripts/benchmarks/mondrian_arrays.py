@@ -57,26 +57,32 @@ def nystroem(centres: int, lifetime: float, ridge: float) -> Any:
     return make_pipeline(MinMaxScaler(), features, Ridge(ridge, copy_X=False))
 
 
-def line(name: str, data: Split, *models: Any) -> Line:
-    """Return the median error and time of `models`, and the range of their errors."""
-    errors, times = [], []
-    for model in models:
-        start = perf_counter()
-        errors.append(data.error(model.fit(data.inputs, data.labels).predict(data.test_inputs)))
-        times.append(perf_counter() - start)
-    spread = f" ({min(errors):#.3g} to {max(errors):#.3g})" if len(models) > 1 else ""
+def trial(data: Split, model: Any) -> tuple[float, float]:
+    """Return the test error of `model`, and the time to fit and predict."""
+    start = perf_counter()
+    error = data.error(model.fit(data.inputs, data.labels).predict(data.test_inputs))
+    return error, perf_counter() - start
+
+
+def summary(name: str, trials: list[tuple[float, float]]) -> Line:
+    """Return the median error and time of `trials`, and the range of their errors."""
+    errors, times = zip(*trials, strict=True)
+    spread = f" ({min(errors):#.3g} to {max(errors):#.3g})" if len(trials) > 1 else ""
     return [name, f"{median(errors):#.3g}{spread}", duration(median(times))]
+
+
+def line(name: str, data: Split, *models: Any) -> Line:
+    return summary(name, [trial(data, model) for model in models])
 
 
 def raw_cpu(folder: Path) -> Iterator[Line]:
     data = cpu_activity(folder)
     settings: dict[str, Any] = {"n_trees": 350, "scale": None, "max_lifetime": 1e-6}
     # The error hangs on a few rare cuts in the narrow columns, so it varies widely with the seed.
-    sweeps = [MondrianRegressor(**settings, random_state=seed) for seed in range(25)]
-    yield line("Mondrian sweep, 350 trees, five seeds", data, *sweeps[: len(SEEDS)])
-    yield line("Mondrian sweep, 350 trees, 25 seeds", data, *sweeps)
+    sweeps = [trial(data, MondrianRegressor(**settings, random_state=seed)) for seed in range(25)]
+    yield summary("Mondrian sweep, 350 trees, five seeds", sweeps[: len(SEEDS)])
+    yield summary("Mondrian sweep, 350 trees, 25 seeds", sweeps)
     yield line("exact Laplace", data, ExactLaplace(1e-6, 1e-4))
-    yield ["the authors' sweep (not rerun; another machine)", "6.27", "103 s"]
 
 
 def default_cpu(folder: Path) -> Iterator[Line]:
@@ -113,7 +119,7 @@ def featurising(name: str, inputs: np.ndarray, trees: int = 100) -> Iterator[Lin
     for call in ("apply", "transform"):
         calls = [partial(getattr(ours, call), inputs)]
         calls += [partial(getattr(peer, call), narrow) for peer in peers]
-        timed = side_by_side(dict(zip("abc", calls, strict=True)), repeats=3, warm_ups=0)
+        timed = side_by_side(dict(zip("abc", calls, strict=True)), repeats=3)
         mine, *theirs = (time * 1e9 / trees / len(inputs) for time in timed.values())
         yield [
             f"{name}, `{call}`",
@@ -128,11 +134,11 @@ def all_featurising(folder: Path) -> Iterator[Line]:
 
 
 TABLES: dict[str, tuple[Line, Callable[[Path], Iterator[Line]]]] = {
-    "raw": (["CPU activity, raw, lifetime up to 1e-6", "Error, %", "Time"], raw_cpu),
+    "raw": (["CPU activity, raw inputs, lifetime up to 1e-6", "Error, %", "Time"], raw_cpu),
     "cpu": (["CPU activity, scaled", "Error, %", "Time"], default_cpu),
     "protein": (["Protein", "RMSE / deviation", "Time"], default_protein),
     "features": (
-        ["Per row and tree", "Mondrian", "RandomTreesEmbedding, depth 10", "1,000 leaves"],
+        ["Per row and tree", "Mondrian", "`max_depth=10`", "`max_leaf_nodes=1000`"],
         all_featurising,
     ),
 }

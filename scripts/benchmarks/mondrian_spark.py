@@ -3,13 +3,14 @@
 python scripts/benchmarks/mondrian_spark.py DATA [flights] [distributed] [gbt] [apply] [scale]
 
 `flights`, `distributed` and `gbt` fit arrival delays from Parquet and predict the test rows.
-`apply` times fitted models on a million generated rows.
+`apply` times fitted models, and item features, on a million generated rows.
 `scale` fits one and ten million generated rows at one lifetime, so on about the same cells.
 """
 
 import resource
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from functools import partial
 from tempfile import TemporaryDirectory
 from time import perf_counter
 from typing import Any
@@ -26,6 +27,8 @@ from pyspark.sql import functions as F
 
 from dppspark.app.session import start_session
 from dppspark.spark import MondrianFeatures, MondrianRegressor
+from dppspark.spark.features.combine import with_features
+from dppspark.spark.mondrian.similarity import laplace_block
 
 GENERATED = [f"x{column}" for column in range(5)]
 
@@ -59,9 +62,13 @@ def on_flights(spark: SparkSession, folder: str, names: list[str]) -> Iterator[l
     mondrian = MondrianRegressor(inputCols=FLIGHT_INPUTS)
     spread = mondrian.copy().setParams(singleTaskRows=0)
     contenders: dict[str, tuple[str, Any, Any]] = {
-        "flights": ("Mondrian, defaults", mondrian, mondrian.copy().setNumTrees(4)),
+        "flights": (
+            "Mondrian, defaults (one executor task at this size)",
+            mondrian,
+            mondrian.copy().setNumTrees(4),
+        ),
         "distributed": (
-            "Mondrian, singleTaskRows=0",
+            "Mondrian, `singleTaskRows=0` (distributed solver)",
             spread,
             spread.copy().setParams(numTrees=4, tol=1),
         ),
@@ -98,22 +105,32 @@ def at_scale(spark: SparkSession, folder: str) -> Iterator[list[str]]:
         yield [*counts, f"{rmse(model, test):.3f}", time_taken, f"{peak:.0f} MB"]
 
 
+def item_features(frame: DataFrame) -> DataFrame:
+    items = frame.withColumn("item_id", F.monotonically_increasing_id())
+    block = laplace_block(items, {name: F.col(name) for name in GENERATED}, 1.0, 64)
+    return with_features(items, [block], [1.0])
+
+
+def evaluate(step: Callable[[DataFrame], DataFrame], frame: DataFrame) -> None:
+    step(frame).write.format("noop").mode("append").save()
+
+
 def applying(spark: SparkSession, folder: str) -> Iterator[list[str]]:
     rows = stored(generated(spark, 1_000_000, 2), f"{folder}/apply")
     few = generated(spark, 20_000, 3)
     shape = {"inputCols": GENERATED, "numTrees": 100, "lifetime": 3.0}
     model = MondrianRegressor(**shape, ridge=0.3).fit(few)
     features = MondrianFeatures(**shape).fit(few)
-    steps = {
+    steps: dict[str, Callable[[DataFrame], DataFrame]] = {
         "read only": lambda frame: frame,
-        "predict": model.transform,
-        "features as indices": features.indices,
-        "features as ML vectors": features.transform,
+        "predict, 100 trees": model.transform,
+        "features as indices, 100 trees": features.indices,
+        "features as ML vectors, 100 trees": features.transform,
+        "item features for Laplace similarity, 64 trees": item_features,
     }
     for title, step in steps.items():
-        warm_up, timed = (step(frame).write.format("noop").mode("append") for frame in (few, rows))
-        warm_up.save()
-        yield [title, duration(seconds(timed.save))]
+        evaluate(step, few)
+        yield [title, duration(seconds(partial(evaluate, step, rows)))]
 
 
 def main(names: list[str]) -> None:
@@ -123,13 +140,16 @@ def main(names: list[str]) -> None:
         "spark.sql.execution.arrow.pyspark.enabled": "true",
     }
     with start_session("mondrian benchmark", settings) as spark, TemporaryDirectory() as folder:
-        if "scale" in names:
-            header = ["Rows", "Cells", "Iterations", "RMSE (noise 1)", "Time", "Python driver"]
-            print_table(header, at_scale(spark, folder))
+        # This runs first, since it reads the peak memory of the process.
+        scaled = list(at_scale(spark, folder)) if "scale" in names else []
+        if fits := [name for name in names if name not in ("apply", "scale")]:
+            header = ["Flights, fit and predict", "RMSE / deviation", "Time"]
+            print_table(header, on_flights(spark, folder, fits))
+        if scaled:
+            memory = "Peak memory of the driver's Python"
+            print_table(["Rows", "Cells", "Iterations", "RMSE", "Time", memory], scaled)
         if "apply" in names:
-            print_table(["A million rows, 100 trees", "Time"], applying(spark, folder))
-        if others := [name for name in names if name not in ("apply", "scale")]:
-            print_table(["Flights", "RMSE / deviation", "Time"], on_flights(spark, folder, others))
+            print_table(["A million rows", "Time"], applying(spark, folder))
 
 
 if __name__ == "__main__":

@@ -173,7 +173,7 @@ def test_text_columns_are_expanded_only_a_block_or_a_sample_at_a_time(monkeypatc
     expected = model.fit(table, labels).predict(table)
     monkeypatch.setattr("dppspark.mondrian.rows._BLOCK_VALUES", 300_000)
     monkeypatch.setattr("dppspark.mondrian.plan._MAX_SAMPLE_COORDINATES", 300_000)
-    monkeypatch.setattr("dppspark.mondrian.fit._MAX_GROUPED_CELLS", 0)
+    monkeypatch.setattr("dppspark.mondrian.solving._MAX_GROUPED_CELLS", 0)
     tracemalloc.start()
     found = model.fit(table, labels).predict(table)
     peak = tracemalloc.get_traced_memory()[1]

@@ -19,6 +19,8 @@ from dppspark.spark.mondrian.rows import read_rows
 SINGLE_TASK_ROWS = 400_000
 # That many rows fit in one task at this size: 100 trees, or an input for each four trees fewer.
 _USUAL_TREES, _TREES_PER_INPUT = 100, 4
+# The solver alone holds a third as much for each row and tree as a whole fit does.
+_SOLVER_GAIN = 3
 
 
 def fit_feature_map(frame: DataFrame, inputs: Inputs, settings: FeatureSettings) -> FeatureMap:
@@ -35,16 +37,19 @@ def fit_regression(
     """Fit the rows that have a label.
 
     Each solver iteration is a Spark job, which costs more than a small table's arithmetic. So up
-    to `single_task_rows` rows are fitted by one executor, in one job.
+    to `single_task_rows` rows are fitted by one executor, in one job. A few times as many
+    are grown in parallel, and solved in one job.
     """
     labels = _labels(frame, label)
     with read_rows(frame.where(labels.isNotNull()), inputs, labels) as rows:
         survey = survey_rows(rows, settings)
         schema = inputs.described(survey.columns)
-        row_size = max(settings.trees_for(survey.rows), _TREES_PER_INPUT * survey.columns)
-        if survey.rows * max(row_size / _USUAL_TREES, 1) <= single_task_rows:
+        trees, room = settings.trees_for(survey.rows), single_task_rows * _USUAL_TREES
+        if survey.rows * max(trees, _TREES_PER_INPUT * survey.columns, _USUAL_TREES) <= room:
             return rows.together(_fit_here, (survey, schema, settings))
-        return fit_model(rows.balanced(survey.rows), survey, schema, settings)
+        small = survey.rows * max(trees, _USUAL_TREES // _SOLVER_GAIN) <= _SOLVER_GAIN * room
+        together = small and settings.method == "kernel"
+        return fit_model(rows.balanced(survey.rows), survey, schema, settings, together)
 
 
 def count_unlabelled(frame: DataFrame, label: str) -> int:

@@ -34,7 +34,9 @@ class SparkRows:
         mapped = SparkRows(
             self._blocks.flatMap(lambda block: function(sent.value, block)), self._cleanup
         )
-        return mapped.kept() if keep else mapped
+        if keep:
+            mapped.kept()._blocks.count()  # now and in parallel, since one task may read them next
+        return mapped
 
     def reduce(
         self, function: Callable[[Any, Iterable[Any]], T], shared: Any, merge: Callable[[T, T], T]

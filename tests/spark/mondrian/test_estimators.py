@@ -56,7 +56,9 @@ def test_features_are_identical_to_those_on_arrays(spark, frame, partitions, bat
         assert indices == row.indices.tolist()
 
 
-@pytest.mark.parametrize(("partitions", "single_task_rows"), [(3, 10_000), (1, 0), (9, 0)])
+@pytest.mark.parametrize(
+    ("partitions", "single_task_rows"), [(3, 10_000), (3, 300), (1, 0), (9, 0)]
+)
 def test_predictions_equal_those_on_arrays(spark, frame, partitions, single_task_rows):
     expected = dppspark.MondrianRegressor(4, sample_rows=500, tol=0.01).fit(POINTS, LABELS)
     frame.count()
