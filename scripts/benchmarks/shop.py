@@ -13,7 +13,11 @@ USERS_PER_FILE = 12_500
 
 @dataclass(frozen=True)
 class Shop:
-    """A workload. With `skewed`, list lengths are log-normal around `candidates`."""
+    """A workload.
+
+    With `skewed`, list lengths are log-normal around `candidates`. With `popular`, an item is a
+    candidate in inverse proportion to its rank, and otherwise all items are as likely.
+    """
 
     users: int = 50_000
     items: int = 20_000
@@ -22,6 +26,7 @@ class Shop:
     components: int = 1
     text_ids: bool = False
     skewed: bool = False
+    popular: bool = False
 
     @property
     def scores(self) -> list[str]:
@@ -53,11 +58,17 @@ class Shop:
             }
         )
 
+    def _some_items(self, count: int, rng: np.random.Generator) -> np.ndarray:
+        if not self.popular:
+            return rng.choice(self.items, count, replace=False)
+        drawn = (self.items ** rng.random(4 * count)).astype(int)
+        return np.array(list(dict.fromkeys(drawn.tolist()))[:count])
+
     def _candidates(self, first: int, size: int, form: str) -> pa.Table:
         rng = np.random.default_rng(first)
         counts = np.ceil(self.candidates * rng.lognormal(-self.skewed, 1.4 * self.skewed, size))
         counts = counts.astype(int).clip(max=self.items)
-        ids = self._ids(np.concatenate([rng.choice(self.items, n, replace=False) for n in counts]))
+        ids = self._ids(np.concatenate([self._some_items(n, rng) for n in counts]))
         lists = {"item_id": ids} | {name: rng.random(len(ids)) for name in self.scores}
         users = np.arange(first, first + size)
         if form != "wide":

@@ -13,7 +13,7 @@ from dppspark.dpp.caps import NO_CAPS, Caps
 from dppspark.dpp.kernel import Features
 from dppspark.dpp.lists import INELIGIBLE, NULL_ITEM, UNKNOWN_ITEM
 from dppspark.errors import InputError
-from dppspark.spark.arrow import floats, lengths, whole_column
+from dppspark.spark.arrow import dense_rows, floats, lengths, whole_column
 
 
 @dataclass(frozen=True)
@@ -26,14 +26,15 @@ class Catalogue:
     @classmethod
     def from_arrow(cls, items: pa.Table, limits: Sequence[int] = ()) -> "Catalogue":
         """Build from rows of an `ItemTable`, in any order. An item's repeated rows must agree."""
-        items = items.take(pc.sort_indices(items["item_id"]))
-        ids = whole_column(items["item_id"])
+        order = pc.sort_indices(items["item_id"]).to_numpy()
+        ids = whole_column(items["item_id"].take(order))
         first = np.ones(len(ids), bool)
         first[1:] = pc.not_equal(ids[1:], ids[:-1]).to_numpy(zero_copy_only=False)
-        distinct = items if first.all() else items.filter(first)
-        ids = whole_column(distinct["item_id"])
-        features = features_of(whole_column(distinct["features"]), ids)
-        _refuse_conflicts(items, np.flatnonzero(~first))
+        ids, kept, repeats = ids.filter(first), order[first], np.flatnonzero(~first)
+        features = features_of(items["features"], ids, kept)
+        if len(repeats):
+            _refuse_conflicts(items.take(order[repeats]), items.take(order[repeats - 1]))
+        distinct = items.drop_columns("features").take(kept)
         has_rule = "eligible" in items.column_names
         eligible = distinct["eligible"].to_numpy() if has_rule else None
         return cls(ids, features, eligible, caps_of(distinct, limits))
@@ -50,19 +51,32 @@ class Catalogue:
         return Ragged.from_lengths(lengths(lists), rows)
 
 
-def features_of(column: pa.Array, ids: pa.Array) -> Features:
-    """Return the features in an Arrow column made by `feature_column`."""
+def features_of(
+    column: pa.Array | pa.ChunkedArray, ids: pa.Array, rows: Array | None = None
+) -> Features:
+    """Return the features in an Arrow column made by `feature_column`: all, or those at `rows`."""
+    rows = np.arange(len(column)) if rows is None else rows
     if pa.types.is_struct(column.type):
-        features = _sparse_features(column, ids)
+        features = _sparse_features(whole_column(column.take(rows)), ids)
     else:
-        values = floats(column.flatten(), np.float32)
-        features = Features.from_dense(values.reshape(len(ids), len(values) // max(len(ids), 1)))
+        features = Features.from_dense(_dense_at(column, rows))
     if len(broken := np.flatnonzero(np.isnan(features.inverse_norms))):
         item = ids[int(broken[0])].as_py()
         raise InputError(
             f"items: the features of item {item!r} hold a null, NaN or infinite value."
         )
     return features
+
+
+def _dense_at(column: pa.Array | pa.ChunkedArray, rows: Array) -> Array:
+    """Copy chunk by chunk, since Arrow's `take` would make two more copies of the whole."""
+    dense = np.empty((len(rows), len(column[0]) if len(column) else 0), np.float32)
+    places = np.full(len(column), -1)
+    places[rows] = np.arange(len(rows))
+    for chunk in getattr(column, "chunks", [column]):
+        own, places = places[: len(chunk)], places[len(chunk) :]
+        dense[own[own >= 0]] = dense_rows(chunk, dense.shape[1])[own >= 0]
+    return dense
 
 
 def _sparse_features(column: pa.Array, ids: pa.Array) -> Features:
@@ -97,16 +111,13 @@ def caps_of(items: pa.Table, limits: Sequence[int]) -> Caps:
     return Caps(*Ragged.from_lengths(np.bincount(owners, minlength=len(items)), by_row), room)
 
 
-def _refuse_conflicts(items: pa.Table, repeats: Array) -> None:
-    """Name an item if one of the rows at `repeats` differs from the row before it."""
-
-    def agree(rows: Array) -> bool:
-        return bool(items.take(rows).equals(items.take(rows - 1)))
-
-    if agree(repeats):
+def _refuse_conflicts(repeats: pa.Table, originals: pa.Table) -> None:
+    """Name an item whose row differs between two tables, found by bisection."""
+    if repeats.equals(originals):
         return
     while len(repeats) > 1:
-        left, right = np.array_split(repeats, 2)
-        repeats = right if agree(left) else left
-    item = items["item_id"][int(repeats[0])].as_py()
+        half = len(repeats) // 2
+        part = slice(half, None) if repeats[:half].equals(originals[:half]) else slice(half)
+        repeats, originals = repeats[part], originals[part]
+    item = repeats["item_id"][0].as_py()
     raise InputError(f"items: item {item!r} has rows that disagree. Keep one row for each item.")

@@ -14,6 +14,7 @@ from dppspark.spark.slates.rules import Columns, Rules
 
 class ItemTable(NamedTuple):
     frame: DataFrame  # item_id, features, [eligible], [cap_0, ...]
+    rows: int
     size: int  # about how many bytes it takes in memory
 
 
@@ -30,7 +31,7 @@ def item_table(items: DataFrame, columns: Columns, rules: Rules, id_type: DataTy
         *([] if condition is None else [F.coalesce(condition, F.lit(False)).alias("eligible")]),
         *[cap_values(items, name).alias(f"cap_{index}") for index, name in enumerate(caps)],
     )
-    frame, size = _measured(match_ids(frame, "item_id", id_type, "items"))
+    frame, count, size = _measured(match_ids(frame, "item_id", id_type, "items"))
     for banned in rules.tables("exclude", columns, for_everyone=True):
         ids = banned.select(named(columns.item).alias("item_id"), F.lit(True).alias("banned"))
         allowed = F.col("eligible") if "eligible" in frame.columns else F.lit(True)
@@ -38,7 +39,7 @@ def item_table(items: DataFrame, columns: Columns, rules: Rules, id_type: DataTy
             match_ids(ids, "item_id", id_type, "exclude").distinct(), "item_id", "left"
         )
         frame = frame.withColumn("eligible", allowed & F.col("banned").isNull()).drop("banned")
-    return ItemTable(frame, size)
+    return ItemTable(frame, count, size)
 
 
 def feature_column(items: DataFrame, name: str) -> Column:
@@ -73,8 +74,8 @@ def cap_values(items: DataFrame, name: str) -> Column:
     return F.array_remove(F.array_distinct(F.array_compact(values.cast("array<string>"))), "")
 
 
-def _measured(frame: DataFrame) -> tuple[DataFrame, int]:
-    """Return the items, with vectors that are all dense as arrays, and their size in bytes."""
+def _measured(frame: DataFrame) -> ItemTable:
+    """Measure the items, and turn vectors that are all dense into arrays."""
     features = F.col("features")
     is_array = isinstance(frame.schema["features"].dataType, ArrayType)
     values = features if is_array else features["values"]
@@ -89,10 +90,10 @@ def _measured(frame: DataFrame) -> tuple[DataFrame, int]:
     if not count:
         raise InputError("items: no row has both an id and features.")
     if least != most:
-        ids = dict(frame.groupBy(width).agg(F.min("item_id")).collect())
+        ids = {row[0]: row[1] for row in frame.groupBy(width).agg(F.min("item_id")).collect()}
         raise InputError(
             f"items: feature vectors differ in length. Item {ids[least]!r} has {least} values "
             f"and item {ids[most]!r} has {most}."
         )
     size = (8 if sparse else 4) * total + 8 * len(frame.columns) * count
-    return frame if sparse else frame.withColumn("features", values), size
+    return ItemTable(frame if sparse else frame.withColumn("features", values), count, size)

@@ -12,7 +12,7 @@ from pyspark.sql.types import DataType, StructType
 from dppspark.dpp.settings import Settings
 from dppspark.errors import InputError
 from dppspark.spark.columns import require_columns, type_of
-from dppspark.spark.slates import delivery
+from dppspark.spark.slates import delivery, joining
 from dppspark.spark.slates.batches import Decoder, UserBatch
 from dppspark.spark.slates.grouping import group_candidates, refuse_repeated_users, trim_lists
 from dppspark.spark.slates.items import ItemTable, item_table
@@ -53,7 +53,7 @@ class Users:
                 yield pa.RecordBatch.from_arrays(list(columns), schema=types)
 
         frame = self.frame
-        rows = frame if self.to_join is None else delivery.join_items(frame, self.to_join)
+        rows = frame if self.to_join is None else joining.join_items(frame, self.to_join)
         results = rows.mapInArrow(run, schema)
         checkable = "user_id" in schema.names and not self.unique
         return refuse_repeated_users(results) if checkable else results
@@ -88,7 +88,7 @@ def prepare_users(
     most = delivery.broadcast_limit(frame) if broadcast_bytes is None else broadcast_bytes
     if table.size <= most:
         return Users(frame, unique, decoder, delivery.broadcast_reader(table, caps), None)
-    return Users(frame, unique, decoder, delivery.joined_reader(caps), table)
+    return Users(frame, unique, decoder, joining.block_reader(caps), table)
 
 
 def user_key(user: Column, seed: int) -> Column:

@@ -8,6 +8,7 @@ from pyspark.sql import functions as F
 
 from dppspark import InputError, select
 from dppspark.spark import diversify, slate_udf
+from dppspark.spark.slates import joining
 from tests.spark.slates.data import (
     CANDIDATES,
     FEATURES,
@@ -84,6 +85,13 @@ def test_layout_of_the_input_changes_nothing(spark, candidates, items, configure
             }
         ):
             assert run(long_frame(spark, rows), broadcast_bytes=most) == expected
+
+
+@pytest.mark.parametrize("limit", [("BLOCK_USERS", 2), ("BLOCK_BYTES", 1)])
+def test_joined_items_reach_every_block(monkeypatch, candidates, items, configured, limit):
+    monkeypatch.setattr(joining, *limit)
+    with configured({"spark.sql.execution.arrow.maxRecordsPerBatch": 3}):
+        assert by_user(diversify(candidates, items, 4, broadcast_bytes=0)) == EXPECTED
 
 
 def test_two_hundred_partitions(candidates, items):
