@@ -58,6 +58,15 @@ def finalists(path: Array) -> Array:
     return np.array([path[-1], *late, path[0]])
 
 
+def neighbours(weights: np.ndarray) -> np.ndarray:
+    """Return `weights`, and for each component: it alone, halfway to that, and all but it."""
+    vertices = np.eye(len(weights))
+    rows = np.vstack([weights, (weights + vertices) / 2, vertices, weights * (1 - vertices)])
+    rows = rows[rows.sum(axis=1) > 0]
+    rows = rows / rows.sum(axis=1, keepdims=True)
+    return rows[np.sort(np.unique(rows.round(9), axis=0, return_index=True)[1])]
+
+
 def _directions(rng: np.random.Generator, count: int, components: int) -> Array:
     """Draw vectors of +1 and -1, not all equal, moved into the plane of the simplex."""
     signs = rng.choice([-1.0, 1.0], (count, components))

@@ -106,8 +106,9 @@ def measure(spark: SparkSession, data: Path, log: Log) -> tuple[Evaluation, ...]
     test = load_window(spark, data, log, "test")
     users = prepare_users(test.candidates, test.measured_items, SETTINGS, NAMES)
     ours = run_methods(users, methods, Weights.read(None, NAMES, "user_id"))
+    soft = replace(SETTINGS, blend="soft")
     for name, table in tables.items():
-        slates = user_slates(test.candidates, test.measured_items, SETTINGS, NAMES, table)
+        slates = user_slates(test.candidates, test.measured_items, soft, NAMES, table)
         ours = ours.adding(name, slate_rows(slates))
     ours.frame.persist()
     everything = with_pyversity(ours, users, methods[0].weights)

@@ -4,7 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from dppspark.spark.tuning.search import Points, Search
+from dppspark.spark.tuning.points import Points
+from dppspark.spark.tuning.search import Search
 from dppspark.spark.tuning.tally import Tally
 
 

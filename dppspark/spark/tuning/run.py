@@ -15,8 +15,9 @@ from dppspark.spark.slates.rules import Columns
 from dppspark.spark.slates.users import Users
 from dppspark.spark.tuning import shrinkage, table
 from dppspark.spark.tuning.feedback import read_segments, with_feedback
+from dppspark.spark.tuning.grid import points_to_try
 from dppspark.spark.tuning.objective import Curve, alternatives, best_point, redundancy_cost
-from dppspark.spark.tuning.points import points_to_try, tally_users
+from dppspark.spark.tuning.scoring import tally_users
 from dppspark.spark.tuning.search import Search
 from dppspark.spark.tuning.tally import Totals, add_up, small_batches
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from dppspark.dpp.search import simplex_grid
+from dppspark.dpp.search import neighbours, simplex_grid
 from dppspark.dpp.settings import Settings, one_of
 from dppspark.dpp.simplex import composition_count
 from dppspark.errors import InputError
@@ -113,46 +113,3 @@ class Search:
         sizes = ((steps, composition_count(steps, components)) for steps in range(10, 1, -1))
         fitting = (steps for steps, size in sizes if size <= _DEFAULT_GRID_SIZE)
         return self.grid_steps or next(fitting, 2)
-
-
-@dataclass(frozen=True)
-class Points:
-    """Settings to try: point p is `blend[p]` with `weights[p]` at `diversity[p]`."""
-
-    blend: np.ndarray
-    weights: np.ndarray
-    diversity: np.ndarray
-
-    @classmethod
-    def product(cls, blend: str, weights: np.ndarray, diversities: Sequence[float]) -> "Points":
-        """Return every row of `weights` at every diversity."""
-        return cls(
-            np.full(len(weights) * len(diversities), blend),
-            np.tile(weights, (len(diversities), 1)),
-            np.repeat(np.asarray(diversities, dtype=np.float64), len(weights)),
-        )
-
-    @classmethod
-    def concatenate(cls, parts: Sequence["Points"]) -> "Points":
-        """Join lists of points."""
-        return cls(*map(np.concatenate, zip(*(vars(part).values() for part in parts), strict=True)))
-
-    def __len__(self) -> int:
-        return len(self.blend)
-
-    def __getitem__(self, rows: np.ndarray) -> "Points":
-        return Points(self.blend[rows], self.weights[rows], self.diversity[rows])
-
-    @property
-    def is_top_k(self) -> np.ndarray:
-        """Which points are plain top-k on the weighted scores."""
-        return np.isin(self.blend, ("kernel", "soft")) & (self.diversity == 0)
-
-
-def neighbours(weights: np.ndarray) -> np.ndarray:
-    """Return `weights`, and for each component: it alone, halfway to that, and all but it."""
-    vertices = np.eye(len(weights))
-    rows = np.vstack([weights, (weights + vertices) / 2, vertices, weights * (1 - vertices)])
-    rows = rows[rows.sum(axis=1) > 0]
-    rows = rows / rows.sum(axis=1, keepdims=True)
-    return rows[np.sort(np.unique(rows.round(9), axis=0, return_index=True)[1])]

@@ -3,8 +3,10 @@
 import numpy as np
 import pytest
 
+from dppspark.dpp.search import neighbours
 from dppspark.spark.tuning.objective import Curve, alternatives, best_point
-from dppspark.spark.tuning.search import Points, Search, neighbours
+from dppspark.spark.tuning.points import Points
+from dppspark.spark.tuning.search import Search
 from dppspark.spark.tuning.tally import Tally
 
 POINTS = Points.product("kernel", np.ones((1, 1)), [0, 0.2, 0.4, 0.6, 0.8])

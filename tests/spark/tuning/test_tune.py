@@ -12,9 +12,10 @@ from dppspark.spark import baselines, diversify, evaluate, tune
 from dppspark.spark.slates.rules import Columns
 from dppspark.spark.slates.users import prepare_users
 from dppspark.spark.tuning.feedback import with_feedback
-from dppspark.spark.tuning.points import points_to_try
+from dppspark.spark.tuning.grid import points_to_try
+from dppspark.spark.tuning.points import Points
 from dppspark.spark.tuning.run import tuning_run
-from dppspark.spark.tuning.search import Points, Search
+from dppspark.spark.tuning.search import Search
 from dppspark.spark.tuning.tally import small_batches
 
 K = 4

@@ -1,0 +1,69 @@
+"""Every user's score at each of the points."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+import pyarrow as pa
+from pyspark.sql import DataFrame
+from pyspark.sql.types import BinaryType, StringType, StructField, StructType
+
+from dppspark.dpp.arrays import Array, Ragged
+from dppspark.dpp.objective import expected_outcomes
+from dppspark.dpp.settings import Settings
+from dppspark.spark.arrow import lengths
+from dppspark.spark.slates.batches import UserBatch
+from dppspark.spark.slates.catalogue import Catalogue
+from dppspark.spark.slates.delivery import Reader
+from dppspark.spark.slates.users import Users
+from dppspark.spark.sums import pieces
+from dppspark.spark.tuning.feedback import HALVES
+from dppspark.spark.tuning.points import Points
+from dppspark.spark.tuning.tally import Tally
+
+_SCORES_AT_ONCE = 500_000  # users times points
+
+
+def tally_users(users: Users, settings: Settings, points: Points) -> DataFrame:
+    """Return `user_id`, `segment` and `tally`, for users that have been given their feedback."""
+    fields = {"user_id": users.user_type, "segment": StringType(), "tally": BinaryType()}
+    schema = StructType([StructField(name, kind) for name, kind in fields.items()])
+    users = replace(users, reader=partial(_in_pieces, users.reader, _SCORES_AT_ONCE // len(points)))
+    return users.map_batches(partial(_tally_columns, settings=settings, points=points), schema)
+
+
+def _in_pieces(
+    reader: Reader, users: int, batches: Iterator[pa.RecordBatch]
+) -> Iterator[tuple[pa.RecordBatch, Catalogue]]:
+    for batch, catalogue in reader(batches):
+        yield from ((piece, catalogue) for piece in pieces(batch, users))
+
+
+def _tally_columns(users: UserBatch, settings: Settings, points: Points) -> list[pa.Array]:
+    table, batch = users.table, users.batch
+    labels = np.column_stack([_is_clicked(users, half) for half in HALVES])
+    hits = np.empty((batch.users, len(points), len(HALVES)))
+    redundancy = np.empty((batch.users, len(points)))
+    for blend in np.unique(points.blend):
+        at = points.blend == blend
+        hits[:, at], redundancy[:, at] = expected_outcomes(
+            batch, replace(settings, blend=blend), labels, points.weights[at], points.diversity[at]
+        )
+    clicks = np.column_stack([lengths(table[half]) for half in HALVES])
+    tally = Tally.of_users(clicks, hits, redundancy)
+    return [table["user_id"], table["segment"], tally.to_arrow()]
+
+
+def _is_clicked(users: UserBatch, half: str) -> Array:
+    """Mark the batch's candidates that their user clicked in one half of the feedback."""
+    lists, size = users.batch.lists, len(users.catalogue.ids)
+    clicks = users.catalogue.rows_of(users.table[half])
+    clicks = clicks.where(clicks.values >= 0)
+    # Users and their rows both ascend, so these keys are sorted.
+    keys = Ragged(lists.offsets, lists.rows).owners() * size + lists.rows
+    wanted = clicks.owners() * size + clicks.values
+    places = np.searchsorted(keys, wanted)
+    marks = np.zeros(len(keys), bool)
+    marks[places[np.append(keys, -1)[places] == wanted]] = True
+    return marks
