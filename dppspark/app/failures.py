@@ -4,8 +4,8 @@ import re
 
 from dppspark.errors import InputError
 
-# Raised on a Python worker, or by `raise_error` inside a query.
-_OURS = re.compile(r"InputError: (.+?)(?: SQLSTATE: \w+)?$", re.MULTILINE)
+# Raised on a Python worker, or by `raise_error` inside a query. A comma follows in a printed plan.
+_OURS = re.compile(r"InputError: (?!,)(.+?)(?: SQLSTATE: \w+)?$", re.MULTILINE)
 
 _PYTHON_MEMORY = (
     "The driver's Python ran out of memory. Give it more, or lower candidates.als.max_events, "

@@ -3,10 +3,12 @@ import json
 from datetime import date
 
 import pytest
+from pyspark.errors import AnalysisException
 
 from dppspark.app.config.items import Items
 from dppspark.app.config.output import Output
 from dppspark.app.config.sources import Source
+from dppspark.app.failures import user_message
 from dppspark.app.sources import read_source
 from dppspark.app.sources.reader import origins
 from dppspark.app.tables import open_table
@@ -55,6 +57,13 @@ SAME = {
 def test_csv_as_it_is_saved(spark, tmp_path, saving):
     content, section = SAME[saving]
     assert rows_of(spark, saved(tmp_path, content), **section) == ROWS
+
+
+def test_a_check_that_is_only_printed_in_a_plan_is_not_taken_for_the_cause(spark, tmp_path):
+    frame = read_source(spark, Source(path=str(saved(tmp_path, CLEAN))), "items")
+    with pytest.raises(AnalysisException) as failure:
+        frame.select("absent")
+    assert user_message(failure.value) is None
 
 
 def test_ids_with_decimals_can_be_kept_as_written(spark, tmp_path):
