@@ -87,6 +87,8 @@ def note_peaks(pid: int, kind: str, peaks: dict[str, int]) -> None:
     """Raise `peaks` to the resident high-water marks of a process and its descendants (Linux)."""
     with suppress(OSError, IndexError):  # the process has just ended
         status = Path(f"/proc/{pid}/status").read_text()
+        if kind == "worker" and "python" not in status.partition("\n")[0]:
+            return  # a command that the JVM is starting shows the JVM's memory
         peaks[kind] = max(peaks[kind], 1024 * int(status.split("VmHWM:")[1].split()[0]))
         for listing in Path(f"/proc/{pid}/task").glob("*/children"):
             for child in listing.read_text().split():

@@ -1,6 +1,6 @@
 """Replacing a date in each table format, beside that format's plain overwrite of the same rows.
 
-python scripts/benchmarks/table_formats.py [DATA_FOLDER] [--rows 10000 5000000] [--repeats 3]
+python scripts/benchmarks/table_formats.py [DATA_FOLDER] [--rows 10000 3000000] [--repeats 3]
 
 The rows are generated and cached, so the data folder is not read. Our time includes opening the
 table, and its checks of ownership, schema and conflicts.
@@ -70,7 +70,7 @@ def rows(spark: SparkSession, sizes: Sequence[int], repeats: int) -> Iterator[li
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", nargs="?")
-    parser.add_argument("--rows", type=int, nargs="+", default=[10_000, 5_000_000])
+    parser.add_argument("--rows", type=int, nargs="+", default=[10_000, 3_000_000])
     parser.add_argument("--repeats", type=int, default=3)
     arguments = parser.parse_args()
     spark = start_session("table formats", {"spark.master": "local[2]"}, FORMATS)
