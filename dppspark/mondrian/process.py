@@ -110,7 +110,7 @@ def _grow_tree(
     for row in outside:
         mark = _cut_overflow(axes, positions[row], box, lifetime, child_key(root, _OUTSIDE))
         if mark != 0:
-            keys[leaves], parted[leaves] = scramble(keys[of_row[row]] ^ mark), 0.0
+            keys[leaves], parted[leaves] = scramble(np.uint64(keys[of_row[row]] ^ mark)), 0.0
             of_row[row] = leaves
             leaves += 1
     for cell in range(leaves):

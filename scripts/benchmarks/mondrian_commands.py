@@ -76,12 +76,12 @@ def measure(job: str, launcher: str, data: Path, options: list[str]) -> str:
     logs, config = data.with_name(f"{job}-logs"), data.with_name("config.toml")
     logs.mkdir()
     config.write_text(CONFIG.format(data=data, logs=logs))
-    call = {
+    calls: dict[str, list[str | Path]] = {
         "command": [PROGRAMS / "dppspark", f"mondrian-{job}"],
         "spark-submit": [PROGRAMS / "spark-submit", JOB_FILES / f"mondrian_{job}.py"],
-    }[launcher]
+    }
     run = partial(subprocess.run, cwd=data.parent, stdout=sys.stderr, check=True)
-    time_taken = seconds(lambda: run([*call, "--config", config, *options]))
+    time_taken = seconds(lambda: run([*calls[launcher], "--config", config, *options]))
     events = b"".join(file.read_bytes() for file in logs.rglob("*") if file.is_file())
     return f"{duration(time_taken)} ({events.count(b'SparkListenerJobStart')})"
 
