@@ -3,9 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-import numpy as np
-
-from dppspark.dpp.search import neighbours, simplex_grid
+from dppspark.dpp.search import simplex_grid
 from dppspark.dpp.settings import Settings, one_of
 from dppspark.dpp.simplex import composition_count
 from dppspark.errors import InputError
@@ -100,7 +98,7 @@ class Search:
         if self.uses_grid(components):
             weights = len(simplex_grid(components, self.steps(components)))
         else:
-            weights = len(neighbours(np.full(components, 1 / components)))
+            weights = 3 * components + 4  # the finalists of SPSA, and their neighbours
         return weights * sum(len(self.diversities_for(b, mode)) for b in self.blends_for(mode))
 
     def uses_grid(self, components: int) -> bool:
