@@ -44,7 +44,7 @@ def select(
         mode: "greedy", or "sample" for a draw from the k-DPP, ordered by score.
         seed: An int or a `numpy.random.Generator`.
         weights: One for each component; equal by default.
-        blend: "mixture", "kernel" or "eigen".
+        blend: "mixture", "kernel", "eigen" or, when greedy, "soft".
         window: For long greedy feeds, the length of the runs that are kept varied.
 
     Returns:
