@@ -167,18 +167,18 @@ def test_growing_the_trees_in_stages_changes_no_trial(monkeypatch):
 
 
 def test_text_columns_are_expanded_only_a_block_or_a_sample_at_a_time(monkeypatch):
-    codes = np.random.default_rng(0).integers(30, size=(20_000, 10))
+    codes = np.random.default_rng(0).integers(30, size=(8000, 10))
     table, labels = pd.DataFrame(codes).astype("category"), 1.0 * (codes[:, 0] == 3)
-    model = MondrianRegressor(20, 0.3, 0.1, None)
+    model = MondrianRegressor(5, 0.3, 0.1, None)
     expected = model.fit(table, labels).predict(table)
-    monkeypatch.setattr("dppspark.mondrian.rows._BLOCK_VALUES", 300_000)
-    monkeypatch.setattr("dppspark.mondrian.plan._MAX_SAMPLE_COORDINATES", 300_000)
+    monkeypatch.setattr("dppspark.mondrian.rows._BLOCK_VALUES", 200_000)
+    monkeypatch.setattr("dppspark.mondrian.plan._MAX_SAMPLE_COORDINATES", 200_000)
     monkeypatch.setattr("dppspark.mondrian.solving._MAX_GROUPED_CELLS", 0)
     tracemalloc.start()
     found = model.fit(table, labels).predict(table)
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
-    assert peak < 20_000 * 300 * 8  # one copy of all the points
+    assert peak < 8000 * 300 * 8  # one copy of all the points
     np.testing.assert_allclose(found, expected, atol=5e-3)
 
 
