@@ -12,7 +12,7 @@ if TYPE_CHECKING:
     from dppspark.dpp.tuning import expected_precision, tune_weights
     from dppspark.mondrian.estimators import MondrianFeatures, MondrianRegressor
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 __all__ = [
     "DPP",
     "Eigenmixture",
