@@ -141,16 +141,13 @@ def eigen(bench: Bench) -> None:
     shop = Shop(components=2)
     wide, items = bench.tables(shop, "wide")
 
-    def race(users: DataFrame) -> dict[str, float]:
-        builders = {
-            "ours": lambda: diversify(users, items, K, shop.scores, None, "eigen", "sample", 0.5),
-            "theirs": lambda: peer_job(users, items, with_dppy),
-        }
-        return bench.race(builders, repeats=1, warm_ups=0)
+    def ours() -> DataFrame:
+        return diversify(wide, items, K, shop.scores, None, "eigen", "sample", 0.5)
 
-    race(wide.sample(0.05, seed=0))
-    ours, theirs = race(wide).values()
-    row = ["One row per user", duration(ours), duration(theirs), ratio(theirs, ours)]
+    bench.job(lambda: peer_job(wide.sample(0.05, seed=0), items, with_dppy))()  # warms it up
+    theirs = seconds(bench.job(lambda: peer_job(wide, items, with_dppy)))
+    taken = bench.race({"ours": ours}, repeats=3)["ours"]
+    row = ["One row per user", duration(taken), duration(theirs), ratio(theirs, taken)]
     print_table(
         ["Eigenmixture samples", "dppspark", "`mapInPandas` + DPPy's parts", "Ratio"], [row]
     )

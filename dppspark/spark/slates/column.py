@@ -12,11 +12,11 @@ from dppspark.dpp.arrays import simplex
 from dppspark.dpp.settings import Settings
 from dppspark.dpp.slates import choose_slates
 from dppspark.errors import InputError
-from dppspark.spark.arrow import as_lists, collect_arrow, lengths
+from dppspark.spark.arrow import as_lists, lengths
 from dppspark.spark.columns import named, require_columns, type_of
 from dppspark.spark.slates.batches import Decoder
 from dppspark.spark.slates.catalogue import Catalogue
-from dppspark.spark.slates.delivery import broadcast_limit, share
+from dppspark.spark.slates.delivery import BROADCAST_SETTING, broadcast_limit, share_catalogue
 from dppspark.spark.slates.grouping import score_names
 from dppspark.spark.slates.items import item_table
 from dppspark.spark.slates.rules import Columns, Rules
@@ -47,8 +47,11 @@ def slate_udf(
     id_type = type_of(items, item_col)
     table = item_table(items, Columns(item=item_col, features=features_col), Rules(), id_type)
     if table.size > broadcast_limit(items):
-        raise InputError(f"items: {table.size:,} bytes are too many to broadcast. Use diversify().")
-    catalogue = share(items, Catalogue.from_arrow(collect_arrow(table.frame)))
+        raise InputError(
+            f"items: {table.size:,} bytes are too many to broadcast. Use diversify(), or raise "
+            f"{BROADCAST_SETTING}."
+        )
+    catalogue = share_catalogue(table)
 
     def choose(keys: pd.Series, ids: pd.Series, *scores: pd.Series) -> pd.Series:
         return _slates(catalogue(), settings, weights, keys, ids, scores)

@@ -8,6 +8,7 @@ import numpy as np
 import pyarrow as pa
 from pyspark.sql import DataFrame
 
+from dppspark.errors import InputError
 from dppspark.spark.arrow import collect_arrow, lengths
 from dppspark.spark.slates.catalogue import Catalogue
 from dppspark.spark.slates.items import ItemTable
@@ -15,14 +16,31 @@ from dppspark.spark.slates.items import ItemTable
 Covered = tuple[pa.RecordBatch, Catalogue]  # users, and a catalogue with every item they mention
 Reader = Callable[[Iterator[pa.RecordBatch]], Iterator[Covered]]  # of one partition
 
-BROADCAST_BYTES = 256 * 2**20
-CONNECT_BYTES = 64 * 2**20  # on Spark Connect the catalogue travels inside the query's message
+BROADCAST_SETTING = "spark.dppspark.broadcastMiB"
+_CLUSTER_MIB = 256
+_LOCAL_MIB = 768  # under the 1 GiB that Spark lets a job's results take
+_CONNECT_MIB = 64  # there the catalogue travels inside the query's message
+_PIECE_BYTES = 16 * 2**20
 _CANDIDATES_AT_ONCE = 100_000  # few enough for the working arrays to stay in the cache
 
 
 def broadcast_limit(frame: DataFrame) -> int:
     """Return the size in bytes up to which a catalogue is sent to every worker."""
-    return CONNECT_BYTES if _is_remote(frame) else BROADCAST_BYTES
+    given = str(frame.sparkSession.conf.get(BROADCAST_SETTING, None) or _default_mib(frame))
+    if not given.isdecimal():
+        raise InputError(f"{BROADCAST_SETTING} must be a whole number of MiB, not {given!r}.")
+    return int(given) * 2**20
+
+
+def _default_mib(frame: DataFrame) -> int:
+    if _is_remote(frame):
+        return _CONNECT_MIB
+    context: Any = frame.sparkSession.sparkContext
+    if not context.master.startswith("local"):
+        return _CLUSTER_MIB
+    # Here the heap shows how large the machine is. It holds a copy, and so does each core's worker.
+    heap = context._jvm.java.lang.Runtime.getRuntime().maxMemory() // 2**20
+    return min(max(heap // max(6, 2 * context.defaultParallelism), _CLUSTER_MIB), _LOCAL_MIB)
 
 
 def share(frame: DataFrame, value: Any) -> Callable[[], Any]:
@@ -37,9 +55,17 @@ def _is_remote(frame: DataFrame) -> bool:
     return ".connect." in type(frame).__module__
 
 
+def share_catalogue(items: ItemTable, limits: Sequence[int] = ()) -> Callable[[], Catalogue]:
+    """Collect the items, and return a function that gives their catalogue on the workers."""
+    frame, pieces = items.frame, items.size // _PIECE_BYTES
+    if pieces > 4:  # the driver's heap holds several copies of each partition on its way
+        frame = frame.repartition(pieces, "item_id")
+    return share(frame, Catalogue.from_arrow(collect_arrow(frame), limits))
+
+
 def broadcast_reader(items: ItemTable, limits: Sequence[int]) -> Reader:
     """Collect the catalogue, and return a reader of rows that are users."""
-    catalogue = share(items.frame, Catalogue.from_arrow(collect_arrow(items.frame), limits))
+    catalogue = share_catalogue(items, limits)
 
     def read(batches: Iterator[pa.RecordBatch]) -> Iterator[Covered]:
         for batch in batches:

@@ -94,6 +94,18 @@ def test_joined_items_reach_every_block(monkeypatch, candidates, items, configur
         assert by_user(diversify(candidates, items, 4, broadcast_bytes=0)) == EXPECTED
 
 
+def test_the_session_sets_how_much_is_broadcast(spark, candidates, items):
+    try:
+        spark.conf.set("spark.dppspark.broadcastMiB", "0")
+        with pytest.raises(InputError, match="too many to broadcast"):
+            slate_udf(items)
+        spark.conf.set("spark.dppspark.broadcastMiB", "1g")
+        with pytest.raises(InputError, match="whole number of MiB, not '1g'"):
+            diversify(candidates, items)
+    finally:
+        spark.conf.unset("spark.dppspark.broadcastMiB")
+
+
 def test_two_hundred_partitions(candidates, items):
     assert by_user(diversify(candidates.repartition(200), items, 4)) == EXPECTED
 
