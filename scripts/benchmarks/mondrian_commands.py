@@ -67,6 +67,13 @@ TABLES = {
     "large": ("500,000 orders, Parquet", partial(orders, 500_000), "parquet"),
     "wide": ("30,000 rows of 200 numbers, Parquet", partial(sensors, 30_000, 200), "parquet"),
 }
+CASES = [
+    "small:command",
+    "small:spark-submit",
+    "large:command",
+    "large:spark-submit",
+    "wide:command",
+]
 # The default lifetime is refused on so many inputs. This is the one that the refusal suggests.
 OPTIONS = {("wide", "features"): ["--set", "mondrian.lifetime=0.02"]}
 
@@ -101,4 +108,4 @@ def main(cases: list[str]) -> None:
 
 
 if __name__ == "__main__":
-    main(sys.argv[2:] or ["small:command", "small:spark-submit", "large:command", "wide:command"])
+    main(sys.argv[2:] or CASES)
