@@ -36,6 +36,15 @@ class Ragged(NamedTuple):
         """Return the number of the list that each value is in."""
         return np.repeat(np.arange(len(self.offsets) - 1), np.diff(self.offsets))
 
+    def locate(self, wanted: "Ragged") -> Array:
+        """Return where each of `wanted`'s values is in `values`, within its own list, or -1.
+
+        These lists must ascend, and no value of either may be negative.
+        """
+        keys, sought = (lists.owners() << 32 | lists.values for lists in (self, wanted))
+        places = np.searchsorted(keys, sought)
+        return np.where(np.append(keys, -1)[places] == sought, places, -1)
+
     def where(self, keep: Array) -> "Ragged":
         """Return the same lists with only the values that `keep` marks."""
         return Ragged(np.concatenate([[0], np.cumsum(keep)])[self.offsets], self.values[keep])

@@ -1,6 +1,7 @@
 """Between DataFrames, Arrow columns and NumPy arrays, without making Python objects of values."""
 
 from collections.abc import Iterable, Iterator
+from itertools import pairwise
 
 import numpy as np
 import pyarrow as pa
@@ -50,6 +51,16 @@ def dense_rows(column: pa.Array, width: int) -> Array:
     values = column.flatten().to_numpy(zero_copy_only=False)
     rows[present] = values.reshape(present.sum(), width)
     return rows
+
+
+def run_starts(values: Array) -> Array:
+    """Return where each run of equal values begins."""
+    return np.flatnonzero(np.append(len(values) > 0, values[1:] != values[:-1]))
+
+
+def runs(batch: pa.RecordBatch, labels: Array) -> Iterator[pa.RecordBatch]:
+    """Cut a batch wherever its rows' labels change."""
+    return (batch[start:end] for start, end in pairwise([*run_starts(labels).tolist(), len(batch)]))
 
 
 def _serialised(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 import numpy as np
 import pyarrow as pa
 
-from dppspark.spark.arrow import as_lists
+from dppspark.spark.arrow import as_lists, run_starts
 
 _ROWS_AT_ONCE = 30_000
 _MERGES = {"likes": np.add, "time": np.maximum, "mark": np.maximum}
@@ -22,7 +22,7 @@ def merge_events(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
         waiting.append(batch)
         if (rows := rows + len(batch)) >= enough:
             pairs = _merged(waiting)
-            last = _starts(pairs["user"].to_numpy())[-1]  # this user may have more to come
+            last = run_starts(pairs["user"].to_numpy())[-1]  # this user may have more to come
             if last:
                 yield _as_histories(pairs.slice(0, last))
             waiting, rows = [pairs.slice(last)], len(pairs) - last
@@ -38,7 +38,7 @@ def _merged(batches: list[pa.RecordBatch]) -> pa.RecordBatch:
     numbers = np.cumsum(np.append(0, users[1:] != users[:-1]))
     ranks = np.unique(keys, return_inverse=True)[1]
     order = np.argsort(pairs := numbers * len(keys) + ranks)
-    starts = _starts(pairs[order])
+    starts = run_starts(pairs[order])
     columns = [
         _MERGES[name].reduceat(column.to_numpy()[order], starts)
         if name in _MERGES
@@ -49,15 +49,10 @@ def _merged(batches: list[pa.RecordBatch]) -> pa.RecordBatch:
 
 
 def _as_histories(pairs: pa.RecordBatch) -> pa.RecordBatch:
-    starts = _starts(pairs["user"].to_numpy())
+    starts = run_starts(pairs["user"].to_numpy())
     strength = pa.array(np.log2(pairs["likes"].to_numpy() + 1.0).astype(np.float32))
     entries = pa.StructArray.from_arrays(
         [pairs["key"], pairs["time"], strength, pairs["mark"]], ["key", "time", "strength", "mark"]
     )
     lists = as_lists(np.diff(starts, append=len(pairs)), entries)
     return pa.record_batch([pairs["user_id"].take(starts), lists], ["user_id", "history"])
-
-
-def _starts(values: np.ndarray) -> np.ndarray:
-    """Return where each run of equal values begins."""
-    return np.flatnonzero(np.append(True, values[1:] != values[:-1]))

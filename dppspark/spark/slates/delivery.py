@@ -1,15 +1,13 @@
 """How item features reach the workers while they are small enough to broadcast."""
 
 from collections.abc import Callable, Iterator, Sequence
-from itertools import pairwise
 from typing import Any
 
-import numpy as np
 import pyarrow as pa
 from pyspark.sql import DataFrame
 
 from dppspark.errors import InputError
-from dppspark.spark.arrow import collect_arrow, lengths
+from dppspark.spark.arrow import collect_arrow, lengths, runs
 from dppspark.spark.slates.catalogue import Catalogue
 from dppspark.spark.slates.items import ItemTable
 
@@ -84,5 +82,4 @@ def beside(users: pa.RecordBatch, catalogue: Catalogue) -> Iterator[Covered]:
 def by_candidates(users: pa.RecordBatch, most: int) -> Iterator[pa.RecordBatch]:
     """Cut users into pieces of about `most` candidates, or of one user who has more."""
     counts = lengths(users["item_id"])
-    starts = np.unique((counts.cumsum() - counts) // most, return_index=True)[1].tolist()
-    return (users.slice(start, end - start) for start, end in pairwise([*starts, len(users)]))
+    return runs(users, (counts.cumsum() - counts) // most)

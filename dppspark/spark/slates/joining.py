@@ -6,7 +6,7 @@ So a popular item is shuffled once a block, not once a user, and a worker holds 
 
 from collections.abc import Iterable, Iterator, Sequence
 from functools import partial
-from itertools import groupby, pairwise
+from itertools import groupby
 
 import numpy as np
 import pyarrow as pa
@@ -15,6 +15,7 @@ from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 from pyspark.sql.types import LongType, StructType
 
+from dppspark.spark.arrow import runs
 from dppspark.spark.slates.catalogue import Catalogue
 from dppspark.spark.slates.delivery import Covered, Reader, beside, by_candidates
 from dppspark.spark.slates.items import ItemTable
@@ -73,7 +74,8 @@ def block_reader(limits: Sequence[int]) -> Reader:
     """Return a reader of the rows of `join_items`."""
 
     def read(batches: Iterator[pa.RecordBatch]) -> Iterator[Covered]:
-        for _, block in groupby(_runs(batches), lambda run: run["block"][0].as_py()):
+        parts = (run for batch in batches for run in runs(batch, batch["block"].to_numpy()))
+        for _, block in groupby(parts, lambda run: run["block"][0].as_py()):
             items, catalogue = [], None
             for run in block:
                 first_user = run["user"].null_count
@@ -85,13 +87,6 @@ def block_reader(limits: Sequence[int]) -> Reader:
                     yield from beside(users, catalogue)
 
     return read
-
-
-def _runs(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
-    """Cut batches where the block changes."""
-    for batch in batches:
-        starts = np.unique(batch["block"].to_numpy(), return_index=True)[1].tolist()
-        yield from (batch[start:end] for start, end in pairwise([*starts, len(batch)]))
 
 
 def _catalogue(batches: list[pa.RecordBatch], limits: Sequence[int]) -> Catalogue:

@@ -68,6 +68,4 @@ def _extra_pins(batch: Batch) -> Array:
     pins, own = batch.constraints.pins, Ragged(batch.lists.offsets, batch.lists.rows)
     if not len(pins.values):
         return np.zeros(batch.users, np.int64)
-    ascending, wanted = own.owners() << 32 | own.values, pins.owners() << 32 | pins.values
-    absent = np.searchsorted(ascending, wanted) == np.searchsorted(ascending, wanted, "right")
-    return np.diff(pins.where(absent).offsets)
+    return np.diff(pins.where(own.locate(pins) < 0).offsets)

@@ -57,13 +57,8 @@ def _tally_columns(users: UserBatch, settings: Settings, points: Points) -> list
 
 def _is_clicked(users: UserBatch, half: str) -> Array:
     """Mark the batch's candidates that their user clicked in one half of the feedback."""
-    lists, size = users.batch.lists, len(users.catalogue.ids)
-    clicks = users.catalogue.rows_of(users.table[half])
-    clicks = clicks.where(clicks.values >= 0)
-    # Users and their rows both ascend, so these keys are sorted.
-    keys = Ragged(lists.offsets, lists.rows).owners() * size + lists.rows
-    wanted = clicks.owners() * size + clicks.values
-    places = np.searchsorted(keys, wanted)
-    marks = np.zeros(len(keys), bool)
-    marks[places[np.append(keys, -1)[places] == wanted]] = True
+    lists, clicks = users.batch.lists, users.catalogue.rows_of(users.table[half])
+    places = Ragged(lists.offsets, lists.rows).locate(clicks.where(clicks.values >= 0))
+    marks = np.zeros(len(lists.rows), bool)
+    marks[places[places >= 0]] = True
     return marks
