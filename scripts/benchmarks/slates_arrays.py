@@ -5,7 +5,7 @@ python scripts/benchmarks/slates_arrays.py DATA_FOLDER
 
 import io
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import redirect_stdout
 from functools import partial
 from pathlib import Path
@@ -21,9 +21,19 @@ from sklearn.preprocessing import normalize
 from threadpoolctl import threadpool_limits
 
 from dppspark import DPP, Eigenmixture, select, tune_weights
+from dppspark.arrays import Ragged
+from dppspark.dpp.kernel import Features
+from dppspark.dpp.randomness import draw_keys
+from dppspark.slates.batch import Batch
+from dppspark.slates.constraints import Constraints
+from dppspark.slates.lists import clean, standardise
+from dppspark.slates.spec import SlateSpec
 from dppspark.slates.strategies import STRATEGIES
+from dppspark.tuning.objective import expected_outcomes
+from dppspark.tuning.search import simplex_grid
 
 USERS, FEW = 4_000, 30  # timed through `select`, and one call at a time
+TUNED = 4  # users whose weights are tuned
 DIVERSITY = 0.5
 WAYS = [(blend, mode) for blend, strategy in STRATEGIES.items() for mode in strategy.modes]
 
@@ -168,6 +178,52 @@ def tuning(work: Workload) -> list[str]:
     return [*compared(work, *times), f"{error:.4f}", f"{np.mean(errors):.4f}"]
 
 
+def sampled_blends(work: Workload) -> Iterator[list[str]]:
+    """Time a grid of weights for a sampled kernel mixture and for an eigenmixture, per user.
+
+    `tune_weights` has one kernel at a time. `tune`'s objective also tries its default diversities.
+    """
+    rng, users = np.random.default_rng(4), work.candidates[:TUNED]
+    for count in 2, 3:
+        scores = rng.standard_normal((count, *np.shape(users)))
+        clicked = rng.random(np.shape(users)) < 0.05
+        for name, job in ("`tune_weights`", on_arrays), ("`tune`'s objective", in_batch):
+            jobs = {blend: job(work, scores, clicked, blend) for blend in ("kernel", "eigen")}
+            kernel, eigen = (taken / TUNED for taken in side_by_side(jobs, 3).values())
+            cells = duration(kernel), duration(eigen), ratio(kernel, eigen)
+            yield [work.name, name, str(count), *cells]
+
+
+def on_arrays(work: Workload, scores: np.ndarray, clicked: np.ndarray, blend: str) -> Callable:
+    def tune() -> None:
+        for user, rows in enumerate(work.candidates[:TUNED]):
+            qualities = (quality_of(own, DIVERSITY) for own in scores[:, user])
+            parts = [DPP.from_features(work.features[rows], quality) for quality in qualities]
+            tune_weights(parts, clicked[user], work.k, blend)
+
+    return tune
+
+
+def in_batch(work: Workload, scores: np.ndarray, clicked: np.ndarray, blend: str) -> Callable:
+    raw = Ragged.from_lengths([scores.shape[2]] * TUNED, np.ravel(work.candidates[:TUNED]))
+    lists, _ = clean(raw, scores.reshape(len(scores), -1).copy())
+    standardise(lists, lists.raw)
+    batch = Batch(
+        Features.from_dense(work.features), lists, Constraints.none(TUNED), draw_keys(0, TUNED)
+    )
+    grid, levels = simplex_grid(len(scores)), STRATEGIES[blend].diversities["sample"]
+    points = np.tile(grid, (len(levels), 1)), np.repeat(levels, len(grid))
+    spec = SlateSpec(work.k, blend, "sample", DIVERSITY)
+    return partial(expected_outcomes, batch, spec, clicked.reshape(-1, 1), *points)
+
+
+def alike(work: Workload) -> Workload:
+    """Give each user the nearest neighbours of an item, as a retrieval step would."""
+    seeds, count = np.array(work.candidates)[:TUNED, 0], len(work.candidates[0])
+    nearest = np.argsort(-work.features[seeds] @ work.features.T, axis=1)[:, :count]
+    return work._replace(name=f"nearest {work.name}", candidates=nearest)
+
+
 def compared(work: Workload, ours: float, theirs: float) -> list[str]:
     return [work.name, duration(ours), duration(theirs), ratio(theirs, ours)]
 
@@ -178,6 +234,8 @@ def main(data: Path) -> None:
         picks = [greedy(work) for work in works]
         first, further, eigen = zip(*map(sampling, works), strict=True)
         tuned = [tuning(works[0]), tuning(works[-1])]
+        films = *works[-2:], alike(works[-1])
+        blends = [row for work in films for row in sampled_blends(work)]
         ways = [every_way(work) for work in (*works, long_slates())]
     header = ["Greedy, per user", "dppspark", "pyversity", "Ratio", "Same slates", "Gathering"]
     print_table([*header, "Default strategy", "Its ratio"], picks)
@@ -188,6 +246,8 @@ def main(data: Path) -> None:
         ["Grid tuning, 11 points", "dppspark", "DPPy's parts", "Ratio", "Our error", "Their error"],
         tuned,
     )
+    header = ["Tuning a sampled blend, per user", "With", "Components", "Kernel mixture"]
+    print_table([*header, "Eigenmixture", "Ratio"], blends)
     print_table(["Five components, per user", *(", ".join(way) for way in WAYS)], ways)
 
 
