@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from functools import cached_property
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -109,7 +110,7 @@ class Eigenmixture(Process):
 
     def _sample(self, k: int | None, keys: Array) -> Array:
         picked = self._eigenfeatures.sample(self._draw_counts(self._size(k), keys), keys)
-        return np.sort(self._with_included(picked))
+        return self._as_sets(picked)
 
     @cached_property
     def _eigenfeatures(self) -> Eigenfeatures:
@@ -156,12 +157,18 @@ def _weighted(
     """Check a blend. Return its components and weights, then just those with a positive weight."""
     if not len(components) or not all(isinstance(component, DPP) for component in components):
         raise InputError("A blend needs a list of one or more DPPs.")
-    if len(sizes := {component.n for component in components}) > 1:
-        raise InputError(f"Components must cover the same items, but have {sorted(sizes)} items.")
-    if len({frozenset(component.included.tolist()) for component in components}) > 1:
-        raise InputError("Components must be conditioned to include the same items.")
+    first = components[0]
+    for other in components:
+        if other.n != first.n:
+            sizes = sorted({component.n for component in components})
+            raise InputError(f"Components must cover the same items, but have {sizes} items.")
+        if other.included is not first.included and set(other.included) != set(first.included):
+            raise InputError("Components must be conditioned to include the same items.")
     scaled = simplex(weights, len(components))
-    active = [
-        component for component, weight in zip(components, scaled.tolist(), strict=True) if weight
-    ]
-    return list(components), scaled, active, scaled[scaled > 0]
+    active = list(compress(components, scaled.tolist()))
+    return (
+        list(components),
+        scaled,
+        active,
+        scaled if len(active) == len(scaled) else scaled[scaled > 0],
+    )

@@ -8,17 +8,18 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from dppspark.arrays import Array, finite, numbers, positions, whole
+from dppspark.dpp.columns import ColumnSampler
 from dppspark.dpp.greedy import greedy_on_factor
 from dppspark.dpp.kernel import Features
 from dppspark.dpp.randomness import Seed, draw_keys
 from dppspark.dpp.rejection import FactorSampler
-from dppspark.dpp.spectral.eigenfeatures import Eigenfeatures
-from dppspark.dpp.spectral.factors import condition, factor_of, side_by_side
+from dppspark.dpp.spectral.factors import condition, factor_of, scale_rows
 from dppspark.dpp.spectral.spectrum import Spectrum
 from dppspark.dpp.spectral.symmetric_polynomials import log_normaliser
 from dppspark.errors import InputError
 
 _NONE = np.empty(0, np.int64)
+_FEW_DRAWS = 32  # more than these repay a decomposition
 
 
 class Process(ABC):
@@ -75,12 +76,17 @@ class Process(ABC):
 
     def _with_included(self, picked: Array) -> Array:
         """Return rows of picks with the included items in front, or say that the rank is short."""
-        if picked.size and picked.min() < 0:
+        if picked.size and picked.item(picked.argmin()) < 0:
             raise self._short_rank(picked.shape[-1], int((picked >= 0).sum(axis=-1).min()))
         if not len(self.included):
             return picked.astype(np.int64, copy=False)
         front = np.broadcast_to(self.included, (*picked.shape[:-1], len(self.included)))
         return np.concatenate([front, picked], axis=-1)
+
+    def _as_sets(self, picked: Array) -> Array:
+        sets = self._with_included(picked)
+        sets.sort()
+        return sets
 
     def _short_rank(self, free: int, rank: int) -> InputError:
         extra = len(self.included)
@@ -105,8 +111,10 @@ class DPP(Process):
     def __init__(self, factor: Array, included: Array = _NONE) -> None:
         """Take a plain float64 `B`, with `L = B B'`. See `from_features` and `from_kernel`."""
         self.factor, self.included, self.n = factor, included, len(factor)
-        self._features = Features.from_dense(factor)
-        self._sampler: FactorSampler | None = None  # for the latest k
+        self.spectrum = Spectrum(factor)
+        # The samplers of the latest k.
+        self._rows: FactorSampler | None = None
+        self._columns: ColumnSampler | None = None
 
     @classmethod
     def from_features(cls, features: ArrayLike, quality: ArrayLike | None = None) -> "DPP":
@@ -118,14 +126,14 @@ class DPP(Process):
                 f"features has shape {rows.shape} and quality has {len(weights)} values. "
                 "Give one row and one value for each item."
             )
-        process = DPP(side_by_side(rows, weights[None]))
-        if not np.minimum(process._features.inverse_norms, weights).min() >= 0:
+        factor = np.empty(rows.shape)
+        if not scale_rows(rows, weights, factor, 0):
             finite(rows, "features")
             if finite(weights, "quality").min() < 0:
                 raise InputError(f"quality: row {weights.argmin()} is negative ({weights.min()}).")
-            row = np.isnan(process._features.inverse_norms).argmax()
+            row = np.abs(factor).max(axis=1).argmax()
             raise InputError(f"features: row {row} overflows when squared. Scale the rows down.")
-        return process
+        return DPP(factor)
 
     @classmethod
     def from_kernel(cls, kernel: ArrayLike) -> "DPP":
@@ -134,11 +142,6 @@ class DPP(Process):
         if not matrix.size:
             raise InputError("The kernel is empty.")
         return DPP(factor_of(matrix))
-
-    @cached_property
-    def spectrum(self) -> Spectrum:
-        """The spectrum of `L`."""
-        return Spectrum(self.factor)
 
     @property
     def rank(self) -> int:
@@ -172,7 +175,7 @@ class DPP(Process):
         if k is None:
             chances = self._unconstrained_chances() @ self.spectrum.vectors**2
         else:
-            chances = self.spectrum.marginals(self._within_rank(k))
+            chances = self.spectrum.marginals(self._within_rank(k), np.arange(self.n))
         chances[self.included] = 1.0
         return chances
 
@@ -190,20 +193,28 @@ class DPP(Process):
     def _sample(self, k: int | None, keys: Array) -> Any:
         if k is None:
             return self._sample_any_size(keys)
-        picked = self._sample_by_rejection(k - len(self.included), keys)
-        if len(picked) < len(keys):
-            counts = np.full((len(keys) - len(picked), 1), self._within_rank(k))
-            rest = self._eigenfeatures.sample(counts, keys[len(picked) :])
-            return np.sort(self._with_included(np.concatenate([picked, rest])))
-        return np.sort(self._with_included(picked)) if len(self.included) else picked
+        if not (free := k - len(self.included)):
+            return self._as_sets(np.empty((len(keys), 0), np.int64))
+        # Near the rank, few sets of rows are independent enough, and columns are cheap to turn.
+        if self.factor.shape[1] < min(4 * free, free * (free - 1) // 2):
+            return self._as_sets(self._sample_by_columns(free, keys))
+        rows = self._rows
+        if rows is None or rows.k != free:
+            rows = self._rows = FactorSampler(self.factor, free)
+        if len(picked := rows.sample(keys)) < len(keys):
+            picked = np.concatenate([picked, self._sample_by_columns(free, keys[len(picked) :])])
+        elif not len(self.included):
+            return picked
+        return self._as_sets(picked)
 
-    def _sample_by_rejection(self, free: int, keys: Array) -> Array:
-        if free == 0:
-            return np.empty((len(keys), 0), np.int64)
-        sampler = self._sampler
-        if sampler is None or sampler.k != free:
-            sampler = self._sampler = FactorSampler(self._features, free)
-        return sampler.sample(keys)
+    def _sample_by_columns(self, free: int, keys: Array) -> Array:
+        columns = self._columns
+        if columns is None or columns.k != free:
+            columns = self._columns = ColumnSampler(self.spectrum, free)
+        if len(keys) <= _FEW_DRAWS:
+            return columns.sample(keys)
+        first, rest = np.split(keys, [_FEW_DRAWS])
+        return np.concatenate([columns.sample(first), columns.sample_spectrally(rest)])
 
     def _sample_any_size(self, keys: Array) -> list[Array]:
         # The size is a sum of coins, one for each eigenvalue; given its size, a DPP is a k-DPP.
@@ -214,8 +225,8 @@ class DPP(Process):
         return [next(by_size[size]) for size in sizes]
 
     @cached_property
-    def _eigenfeatures(self) -> Eigenfeatures:
-        return Eigenfeatures([self.spectrum])
+    def _features(self) -> Features:
+        return Features.from_dense(self.factor)
 
     def _unconstrained_chances(self) -> Array:
         return self.spectrum.values / (1 + self.spectrum.values)

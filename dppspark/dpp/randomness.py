@@ -13,7 +13,7 @@ Seed = int | np.random.Generator | None
 
 # Each use of a key has a stream of its own, so that no decision tells on another.
 COMPONENT, REJECTION, SPAN, EIGENVECTORS = range(4)
-EXPLORATION = 2**20  # past those of the eigenvectors, which take one for each component
+COLUMNS, EXPLORATION = 2**19, 2**20  # past the eigenvectors', which take one for each component
 
 
 def _bits(seed: Seed) -> int:
@@ -66,12 +66,14 @@ def categorical(weights: Array, state: Array) -> int:
     total = 0.0
     for index in range(len(weights)):
         total += weights[index]
-    left, last = total * uniform(state), -1
-    for index in range(len(weights)):
-        if weights[index] > 0:
-            left, last = left - weights[index], index
-            if left <= 0:
-                break
+    left = total * uniform(state)
+    for index in range(len(weights) if left > 0 else 0):
+        left -= weights[index]
+        if left <= 0:
+            return index
+    last = len(weights) - 1
+    while last >= 0 and not weights[last] > 0:  # rounding left something over
+        last -= 1
     return last
 
 

@@ -3,7 +3,7 @@
 By Hadamard's inequality, `det(L_S)` is at most the product of its diagonal. So propose a set in
 proportion to that product, and accept it with the ratio of the two. A proposal costs at most
 `k^2 / 2` inner products, and is dropped as soon as its ratio is too low. After a fixed amount of
-work the caller decomposes the kernel instead. Both ways give the same law, so their mix does too.
+work the caller takes another way. All give the same law, so their mix does too.
 """
 
 import numpy as np
@@ -17,12 +17,13 @@ from dppspark.dpp.kernel import (
     Kernel,
     Span,
     absorb,
+    dot,
     new_span,
     residual,
     start_span,
     whole_kernel,
 )
-from dppspark.dpp.randomness import REJECTION, uniform
+from dppspark.dpp.randomness import COLUMNS, REJECTION, uniform
 from dppspark.dpp.spectral.symmetric_polynomials import Coins, coins_for, last_head
 from dppspark.hashing import child_key
 
@@ -66,11 +67,11 @@ def _propose(
 
 @leaf
 def _budget(kernel: Kernel) -> int:
-    """Return a number of inner products that costs a fraction of a decomposition."""
+    """Return a number of inner products that costs a fraction of the other ways."""
     side = len(kernel.rows)
     if len(kernel.features.offsets) == 0:
         side = min(side, kernel.features.dense.shape[1] * max(kernel.mixed, 1))
-    return 400 + side * side // 4
+    return 400 + side * min(4 * side, len(kernel.rows)) // 16
 
 
 @leaf
@@ -104,18 +105,22 @@ def sample_by_rejection(
 
 
 @compiled
-def _factor_coins(inverse_norms: Array, k: int) -> Coins:
-    diagonal, least = np.empty(len(inverse_norms)), np.inf
-    for inverse in inverse_norms:
-        least = min(least, inverse if inverse else np.inf)
-    for item in range(len(diagonal)):
-        diagonal[item] = (least / inverse_norms[item]) ** 2 if inverse_norms[item] else 0.0
-    return coins_for(diagonal, k)
+def _factor_coins(dense: Array, k: int) -> tuple[Array, Array, Array]:
+    """Return the rows' inverse norms, and the tails and table of their coins."""
+    diagonal, inverse_norms, top = np.empty(len(dense)), np.empty(len(dense)), 1e-300
+    for item in range(len(dense)):
+        diagonal[item] = dot(dense, item, dense, item, dense.shape[1])
+        top = max(top, diagonal[item])
+    for item in range(len(dense)):
+        inverse_norms[item] = 1 / np.sqrt(diagonal[item]) if diagonal[item] else 0.0
+        diagonal[item] /= top
+    coins = coins_for(diagonal, k)
+    return inverse_norms, coins.tails, coins.table
 
 
 @compiled
 def _sample_on_factor(
-    dense: Array, inverse_norms: Array, tails: Array, table: Array, keys: Array
+    dense: Array, inverse_norms: Array, tails: Array, table: Array, keys: Array, each: bool
 ) -> Array:
     """Take plain arrays: Numba spends a microsecond on each named tuple that Python passes."""
     count, k = len(dense), table.shape[1] - 1
@@ -126,11 +131,11 @@ def _sample_on_factor(
     features = Features(dense, no_offsets, no_rows, np.empty(0, np.float32), inverse_norms)
     kernel, caps = whole_kernel(features, tails[:0]), Caps(no_offsets, no_rows, no_rows)
     coins, sets = Coins(tails[:0], tails, table, 0.0), np.empty((len(keys), k), np.int64)
-    work = _budget(kernel) if table[count, k] > 0 else 0
+    work = budget = (20 * (16 + k * k) if each else _budget(kernel)) if table[count, k] > 0 else 0
     for draw in range(len(keys)):
-        state[0] = child_key(keys[draw], REJECTION)
-        work = _keep_proposing(kernel, span, coins, caps, state, work, picked)
-        if work < 0:
+        state[0] = child_key(keys[draw], COLUMNS if each else REJECTION)
+        work = _keep_proposing(kernel, span, coins, caps, state, budget if each else work, picked)
+        if work < 0 and not each:
             return sets[:draw]
         for slot in range(k):
             sets[draw, slot] = picked[k - 1 - slot]
@@ -141,10 +146,13 @@ def _sample_on_factor(
 class FactorSampler:
     """Rejection sampling from the k-DPP of `F F'`, for a dense `F` and one k."""
 
-    def __init__(self, features: Features, k: int) -> None:
-        coins = _factor_coins(features.inverse_norms, k)
-        self.k, self._arrays = k, (features.dense, features.inverse_norms, coins.tails, coins.table)
+    def __init__(self, dense: Array, k: int) -> None:
+        self.dense, self.k, self._coins = dense, k, _factor_coins(dense, k)
 
     def sample(self, keys: Array) -> Array:
-        """Return ascending rows of `F` for the first keys, until decomposing would be cheaper."""
-        return _sample_on_factor(*self._arrays, keys)
+        """Return ascending rows of `F` for the first keys, until another way would be cheaper."""
+        return _sample_on_factor(self.dense, *self._coins, keys, False)
+
+    def sample_each(self, keys: Array) -> Array:
+        """Give each key some forty whole proposals, on a stream of its own. A failure is all -1."""
+        return _sample_on_factor(self.dense, *self._coins, keys, True)

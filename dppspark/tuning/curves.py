@@ -57,7 +57,7 @@ class ClickCurve:
     def _exact(self, spectrum: Spectrum) -> Array:
         if spectrum.rank < self._k:
             return np.full(self._clicks.shape[1], np.nan)
-        return spectrum.marginals(self._k)[self._clicked] @ self._clicks
+        return spectrum.marginals(self._k, self._clicked) @ self._clicks
 
     def _alone(self, index: int) -> Array:
         if index not in self._singles:

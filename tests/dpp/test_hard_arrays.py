@@ -1,5 +1,6 @@
 """Inputs that break DPP code: extreme scales, high and low ranks, and bad numbers."""
 
+import math
 import subprocess
 import sys
 
@@ -11,7 +12,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 from dppspark import DPP, Eigenmixture, InputError, KernelMixture, Mixture
 from dppspark.dpp.spectral.spectrum import Spectrum
-from dppspark.dpp.spectral.symmetric_polynomials import inclusion
+from dppspark.dpp.spectral.symmetric_polynomials import log_normaliser
 
 FEATURES = np.random.default_rng(0).normal(size=(120, 60))
 
@@ -35,7 +36,7 @@ def test_large_k(k):
 
 
 def test_thousands_of_equal_eigenvalues_do_not_underflow():
-    assert_allclose(inclusion(np.ones(5000), 2500), 0.5)
+    assert log_normaliser(np.ones(5000), 2500) == pytest.approx(math.log(math.comb(5000, 2500)))
 
 
 @pytest.mark.parametrize("method", ["sample", "greedy", "marginals"])

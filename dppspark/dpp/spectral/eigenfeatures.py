@@ -5,7 +5,7 @@ With one component it is the k-DPP, so this is the spectral sampler of every ble
 
 from collections.abc import Sequence
 from functools import cached_property
-from itertools import accumulate, combinations, pairwise, product
+from itertools import accumulate, combinations, product
 from math import comb, prod
 
 import numpy as np
@@ -16,12 +16,16 @@ from dppspark.dpp.caps import NO_CAPS, Caps
 from dppspark.dpp.greedy import greedy_on_factor
 from dppspark.dpp.kernel import Features
 from dppspark.dpp.randomness import EIGENVECTORS, spawn
-from dppspark.dpp.spectral.projection import add_inverses, sample_spans, span_basis
+from dppspark.dpp.spectral.projection import (
+    NO_GRAM,
+    NO_RESERVE,
+    add_inverses,
+    sample_spans,
+    span_basis,
+)
 from dppspark.dpp.spectral.spectrum import Spectrum
 from dppspark.dpp.spectral.symmetric_polynomials import coins_for, last_head
 from dppspark.hashing import child_key
-
-NO_RESERVE = np.empty(0, np.int64)
 
 
 class Eigenfeatures:
@@ -32,8 +36,9 @@ class Eigenfeatures:
 
     def __init__(self, spectra: Sequence[Spectrum]) -> None:
         self.spectra = spectra
-        self.starts = np.array([0, *accumulate(spectrum.rank for spectrum in spectra)])
-        self.values = np.concatenate([spectrum.values for spectrum in spectra])
+        values = [spectrum.values for spectrum in spectra]
+        self._bounds = [0, *accumulate(map(len, values))]
+        self.starts, self.values = np.array(self._bounds), np.concatenate(values)
 
     @cached_property
     def vectors(self) -> Array:
@@ -57,14 +62,12 @@ class Eigenfeatures:
         """Draw a slate for each row of `counts`. Short ones end in -1s."""
         choices = self.choose(counts, keys)
         k = choices.shape[1]
-        if len(choices) == 1 and "gram" not in self.__dict__:
-            few = self._vectors_of(choices[0])
-            if len(few) == k:
-                own = np.arange(k)[None]
-                picked, size = sample_spans(few, few @ few.T, own, NO_RESERVE, caps, keys)
-                if size == k:
-                    return picked
-        return sample_spans(self.vectors, self.gram, choices, self.reserve(k), caps, keys)[0]
+        if len(choices) == 1 and k and choices[0, -1] >= 0 and "gram" not in self.__dict__:
+            few, own = self._vectors_of(choices[0]), np.arange(k)[None]
+            picked, sizes = sample_spans(few, NO_GRAM, own, NO_RESERVE, *caps, keys)
+            if sizes[0] == k:
+                return picked
+        return sample_spans(self.vectors, self.gram, choices, self.reserve(k), *caps, keys)[0]
 
     def greedy(self, counts: Array, k: int, caps: Caps = NO_CAPS, window: int = 0) -> Array:
         """Pick k items greedily on the span of each component's top eigenvectors."""
@@ -72,7 +75,7 @@ class Eigenfeatures:
         ends = np.minimum(self.starts[:-1] + counts, self.starts[1:])
         top = np.concatenate(list(map(np.arange, self.starts, ends)))
         few = self._vectors_of(top)
-        basis = span_basis(few, few @ few.T, np.arange(len(top)), NO_RESERVE)
+        basis = span_basis(few, NO_GRAM, np.arange(len(top)), NO_RESERVE)
         if len(basis) < size:
             choice = np.append(top, np.full(size - len(top), -1))
             basis = span_basis(self.vectors, self.gram, choice, self.reserve(size))
@@ -113,12 +116,10 @@ class Eigenfeatures:
 
     def _vectors_of(self, choice: Array) -> Array:
         """Return just the eigenvectors of a choice, whose components come in order."""
-        listed, starts = choice.tolist(), self.starts.tolist()
-        own = [[i - start for i in listed if start <= i < end] for start, end in pairwise(starts)]
-        pairs = zip(self.spectra, own, strict=True)
-        return np.concatenate(
-            [spectrum.vectors_at(np.array(at, np.int64)) for spectrum, at in pairs]
-        )
+        few = np.empty((len(choice), len(self.spectra[0].factor)))
+        for spectrum, start in zip(self.spectra, self._bounds, strict=False):
+            spectrum.write_vectors(choice, start, few)
+        return few
 
 
 def apportion(weights: Array, k: int) -> Array:

@@ -61,13 +61,25 @@ def condition(factor: Array, items: Array, noises: Array) -> tuple[Array, Array]
 
 
 @compiled
+def scale_rows(features: Array, quality: Array, factor: Array, offset: int) -> bool:
+    """Write `diag(q) F` into `factor`, from column `offset` on.
+
+    Say whether no quality is negative and the sum of the squares is finite.
+    """
+    total, signs = 0.0, True
+    for item in range(len(features)):
+        row, own, scale = features[item], factor[item, offset:], quality[item]
+        for column in range(len(row)):
+            own[column] = entry = scale * row[column]
+            total += entry * entry
+        signs &= scale >= 0
+    return signs and total < np.inf
+
+
 def side_by_side(features: Array, qualities: Array) -> Array:
     """Return `[diag(q_1) F, diag(q_2) F, ...]`, a factor of the sum of the components."""
     count, width = features.shape
     factor = np.empty((count, len(qualities) * width))
-    for item in range(count):
-        for component in range(len(qualities)):
-            quality, block = qualities[component, item], factor[item, component * width :]
-            for column in range(width):
-                block[column] = quality * features[item, column]
+    for component in range(len(qualities)):
+        scale_rows(features, qualities[component], factor, component * width)
     return factor

@@ -3,6 +3,7 @@
 A choice is a row of indices into `vectors`, padded with -1. One rule makes it a span of k
 directions, for sampling, greedy and tuning alike: take the chosen eigenfeatures in order, skip any
 that adds no direction, and make up the number from the `reserve`, in order, in the same way.
+`gram` holds the inner products of the vectors; with `NO_GRAM` they are computed as needed.
 """
 
 import numpy as np
@@ -11,17 +12,28 @@ from dppspark.arrays import Array
 from dppspark.compiled import compiled, leaf
 from dppspark.dpp.caps import Caps, fits, occupy, occupy_all
 from dppspark.dpp.kernel import dot
+from dppspark.dpp.packets import LANES, load, new_rows, store
 from dppspark.dpp.randomness import SPAN, categorical
+from dppspark.dpp.spectral.householder import gather
 from dppspark.hashing import child_key
 
-# A unit eigenfeature adds no direction if this little of its squared length is new.
+# An eigenfeature adds no direction if this little of its squared length is new.
 DEPENDENT = 1e-8
 # Below this, what is left of an item's weight in a projection is rounding noise.
 _SPENT = 1e-13
 
+NO_GRAM, NO_RESERVE = np.empty((0, 0)), np.empty(0, np.int64)
+
 
 @leaf
-def _settle(gram: Array, choice: Array, reserve: Array, kept: Array, lower: Array) -> int:
+def _overlap(vectors: Array, gram: Array, a: int, b: int) -> float:
+    return gram[a, b] if len(gram) else dot(vectors, a, vectors, b, vectors.shape[1])
+
+
+@leaf
+def _settle(
+    vectors: Array, gram: Array, choice: Array, reserve: Array, kept: Array, lower: Array
+) -> int:
     """Apply the rule. Write the eigenfeatures kept and their Cholesky factor; return how many."""
     size = 0
     for turn in range(len(choice) + len(reserve)):
@@ -30,11 +42,12 @@ def _settle(gram: Array, choice: Array, reserve: Array, kept: Array, lower: Arra
             break
         if vector < 0:
             continue
-        left = gram[vector, vector]
+        left = square = _overlap(vectors, gram, vector, vector)
         for j in range(size):
-            lower[size, j] = (gram[vector, kept[j]] - dot(lower, size, lower, j, j)) / lower[j, j]
+            entry = _overlap(vectors, gram, vector, kept[j]) - dot(lower, size, lower, j, j)
+            lower[size, j] = entry / lower[j, j]
             left -= lower[size, j] ** 2
-        if left > DEPENDENT:
+        if left > DEPENDENT * square:
             kept[size], lower[size, size] = vector, np.sqrt(left)
             size += 1
     return size
@@ -42,51 +55,38 @@ def _settle(gram: Array, choice: Array, reserve: Array, kept: Array, lower: Arra
 
 @leaf
 def _orthonormalise(vectors: Array, kept: Array, lower: Array, size: int, basis: Array) -> None:
-    """Write `inv(lower) @ vectors[kept]` into the first `size` rows of `basis`."""
+    """Write `inv(lower) @ vectors[kept]` into the first `size` padded rows of `basis`."""
     for row in range(size):
-        source, scale = kept[row], 1 / lower[row, row]
-        for item in range(basis.shape[1]):
-            basis[row, item] = vectors[source, item] * scale
+        source, own, scale = vectors[kept[row]], basis[row], 1 / lower[row, row]
+        for item in range(len(source)):
+            own[item] = source[item] * scale
         for j in range(row):
             overlap = lower[row, j] * scale
             if abs(overlap) > 1e-12:  # one component's eigenvectors are orthogonal already
-                for item in range(basis.shape[1]):
-                    basis[row, item] -= overlap * basis[j, item]
+                for start in range(0, len(source), LANES):
+                    store(own, start, load(own, start) - overlap * load(basis[j], start))
 
 
 @leaf
-def _turn_away(basis: Array, size: int, item: int, work: Array, weights: Array) -> None:
-    """Condition the projection on `item`: leave `size - 1` rows that span what is 0 there.
+def _turn_away(basis: Array, item: int, column: Array, weights: Array) -> None:
+    """Condition the projection on `item`: leave one row fewer, to span what is 0 there.
 
     A Householder reflection gathers the item's column into the last row, which is then dropped.
     """
-    last, square = size - 1, 0.0
-    for row in range(size):
-        square += basis[row, item] ** 2
-    norm = np.copysign(np.sqrt(square), basis[last, item])
-    head = basis[last, item] + norm
+    for row in range(len(column)):
+        column[row] = basis[row, item]
+    gather(basis, column, len(weights))
+    dropped = basis[len(column) - 1]
     for other in range(len(weights)):
-        work[other] = head * basis[last, other]
-    for row in range(last):
-        entry = basis[row, item]
-        for other in range(len(weights)):
-            work[other] += entry * basis[row, other]
-    for row in range(last):
-        entry = basis[row, item] / (norm * head)
-        for other in range(len(weights)):
-            basis[row, other] -= entry * work[other]
-    for other in range(len(weights)):
-        left = weights[other] - (basis[last, other] - work[other] / norm) ** 2
+        left = weights[other] - dropped[other] ** 2
         weights[other] = left if left > _SPENT else 0.0
-    weights[item] = 0.0
 
 
 @leaf
 def _sample_projection(
-    basis: Array, size: int, caps: Caps, state: Array, scratch: Array, picked: Array
+    basis: Array, size: int, caps: Caps, state: Array, column: Array, weights: Array, picked: Array
 ) -> None:
     """Draw items one by one, each in proportion to its squared length outside those drawn."""
-    weights, work = scratch[0], scratch[1]
     for item in range(len(weights)):
         weights[item] = 0.0
     for row in range(size):
@@ -99,7 +99,7 @@ def _sample_projection(
             break
         if weights[item] > _SPENT and fits(caps, item):
             occupy(caps, item, 1)
-            _turn_away(basis, size - count, item, work, weights)
+            _turn_away(basis, item, column[: size - count], weights)
             picked[count], count = item, count + 1
         weights[item] = 0.0
     occupy_all(caps, picked, -1)
@@ -107,29 +107,39 @@ def _sample_projection(
 
 @compiled
 def sample_spans(
-    vectors: Array, gram: Array, choices: Array, reserve: Array, caps: Caps, keys: Array
-) -> tuple[Array, int]:
-    """Draw items from each choice's span. Return them, padded with -1, and the least dimension."""
-    k, count = choices.shape[1], vectors.shape[1]
+    vectors: Array,
+    gram: Array,
+    choices: Array,
+    reserve: Array,
+    offsets: Array,
+    groups: Array,
+    room: Array,
+    keys: Array,
+) -> tuple[Array, Array]:
+    """Draw items from each choice's span. Return them, padded with -1, and each span's dimension.
+
+    The caps come as plain arrays, which Python passes faster.
+    """
+    k, count, caps = choices.shape[1], vectors.shape[1], Caps(offsets, groups, room)
     picked, state = np.full(choices.shape, -1, np.int64), np.empty(1, np.uint64)
-    kept, lower, least = np.empty(k, np.int64), np.empty((k, k)), k
-    basis, scratch = np.empty((k, count)), np.empty((2, count))
+    kept, lower, sizes = np.empty(k, np.int64), np.empty((k, k)), np.empty(len(keys), np.int64)
+    basis, column, weights = new_rows(k, count), np.empty(k), np.empty(count)
     for draw in range(len(choices)):
-        size = _settle(gram, choices[draw], reserve, kept, lower)
+        sizes[draw] = size = _settle(vectors, gram, choices[draw], reserve, kept, lower)
         _orthonormalise(vectors, kept, lower, size, basis)
-        state[0], least = child_key(keys[draw], SPAN), min(least, size)
-        _sample_projection(basis, size, caps, state, scratch, picked[draw])
-    return picked, least
+        state[0] = child_key(keys[draw], SPAN)
+        _sample_projection(basis, size, caps, state, column, weights, picked[draw])
+    return picked, sizes
 
 
 @compiled
 def span_basis(vectors: Array, gram: Array, choice: Array, reserve: Array) -> Array:
     """Return orthonormal rows that span a choice: k of them, or as many as there are."""
     k = len(choice)
-    kept, lower, basis = np.empty(k, np.int64), np.empty((k, k)), np.empty((k, vectors.shape[1]))
-    size = _settle(gram, choice, reserve, kept, lower)
+    kept, lower, basis = np.empty(k, np.int64), np.empty((k, k)), new_rows(k, vectors.shape[1])
+    size = _settle(vectors, gram, choice, reserve, kept, lower)
     _orthonormalise(vectors, kept, lower, size, basis)
-    return basis[:size]
+    return basis[:size, : vectors.shape[1]]
 
 
 @compiled
@@ -141,7 +151,7 @@ def add_inverses(gram: Array, choices: Array, masses: Array, reserve: Array, tot
     k = least = choices.shape[1]
     kept, lower, inverse = np.empty(k, np.int64), np.empty((k, k)), np.zeros((k, k))
     for draw in range(len(choices)):
-        size = _settle(gram, choices[draw], reserve, kept, lower)
+        size = _settle(gram, gram, choices[draw], reserve, kept, lower)
         least = min(least, size)
         for i in range(size):  # inverse[j, i] = inv(lower)[i, j]
             scale = inverse[i, i] = 1 / lower[i, i]
@@ -163,10 +173,10 @@ def log_chances(columns: Array, gram: Array, choices: Array, reserve: Array) -> 
     It is `det(V[J, S])^2 / det(G_JJ)`.
     """
     k = choices.shape[1]
-    kept, lower, square = np.empty(k, np.int64), np.empty((k, k)), np.empty((k, k))
+    kept, lower, square = np.empty(k, np.int64), np.empty((k, k)), new_rows(k, k)
     chances = np.full(len(choices), -np.inf)
     for draw in range(len(choices)):
-        if _settle(gram, choices[draw], reserve, kept, lower) == k:
+        if _settle(columns, gram, choices[draw], reserve, kept, lower) == k:
             _orthonormalise(columns, kept, lower, k, square)
-            chances[draw] = 2 * np.linalg.slogdet(square)[1]
+            chances[draw] = 2 * np.linalg.slogdet(square[:, :k])[1]
     return chances

@@ -4,81 +4,114 @@ from functools import cached_property
 
 import numpy as np
 
-from dppspark.arrays import Array
+from dppspark.arrays import Array, plain
 from dppspark.compiled import compiled, leaf
-from dppspark.dpp.spectral.householder import Tridiagonal, reflect, tridiagonalise
-from dppspark.dpp.spectral.symmetric_polynomials import inclusion
+from dppspark.dpp.packets import new_rows
+from dppspark.dpp.spectral.householder import (
+    BAND,
+    DIAGONAL,
+    SCALE,
+    SPARE_ROWS,
+    VALUES,
+    reflect,
+    tridiagonalise,
+)
+from dppspark.dpp.spectral.marginals import marginals
+from dppspark.dpp.spectral.products import add_gram, multiply_into_rows, transpose
 from dppspark.dpp.spectral.tridiagonal import eigenvalues, eigenvectors
 
 _EPSILON = float(np.finfo(np.float64).eps)
 # Eigenvectors are found one at a time only if their eigenvalues are this far from any other,
 # relative to the largest. Closer ones need one orthogonal basis, fixed before any is chosen.
 _SEPARATED = 1e-9
-_MOST_SINGLY = 256  # past this many eigenvectors, LAPACK's blocked solver is faster
 
 
 class Spectrum:
-    """The spectrum of `B B'`, from the smaller of `B B'` and `B' B`, tridiagonalised once."""
+    """The spectrum of `B B'`, from the smaller of `B B'` and `B' B`.
+
+    That is tridiagonalised once, when first needed.
+    """
 
     def __init__(self, factor: Array) -> None:
-        self._factor = factor if factor.size else np.zeros((len(factor), 1))
-        self._dual = self._factor.shape[1] <= len(factor)
-        gram = self._gram()
-        scale = _normalise(gram)
-        self._form = tridiagonalise(gram)
-        self._all_values, self.values = _values(self._form.diagonal, self._form.band, scale)
-        self.rank = len(self.values)
+        self.factor = factor if factor.size else np.zeros((len(factor), 1))
+        self._parts: tuple[Array, Array] | None = None
 
-    def vectors_at(self, indices: Array) -> Array:
-        """Return the unit eigenvectors of `values[indices]`, as rows."""
-        found = None if "vectors" in self.__dict__ else self._singly(indices)
-        return self.vectors[indices] if found is None else found
+    @property
+    def values(self) -> Array:
+        """The eigenvalues above noise, descending."""
+        return self._form_and_values()[1]
+
+    @property
+    def rank(self) -> int:
+        return len(self.values)
+
+    def write_vectors(self, choice: Array, start: int, rows: Array) -> None:
+        """Write a row for each of this spectrum's unit eigenvectors that is in `choice`.
+
+        They are numbered from `start`, and are next to each other there.
+        """
+        form, values = self._form_and_values()
+        end = start + len(values)
+        if "vectors" in self.__dict__ or not _singly(form, self.factor, choice, start, end, rows):
+            own = (start <= choice) & (choice < end)
+            rows[own] = self.vectors[choice[own] - start]
 
     @cached_property
     def vectors(self) -> Array:
         """All the unit eigenvectors, as rows: (rank, n)."""
-        if (found := self._singly(np.arange(self.rank))) is not None:
+        factor, rank = self.factor, self.rank
+        found, dual = np.empty((rank, len(factor))), factor.shape[1] <= len(factor)
+        if _singly(self._form_and_values()[0], factor, np.arange(rank), 0, rank, found):
             return found
-        return self._on_items(np.linalg.eigh(self._gram())[1].T[::-1][: self.rank].copy())
+        found = np.linalg.eigh(factor.T @ factor if dual else factor @ factor.T)[1].T[::-1][:rank]
+        found = found @ factor.T if dual else found
+        return np.ascontiguousarray(found / np.linalg.norm(found, axis=1, keepdims=True))
 
-    def marginals(self, k: int) -> Array:
-        """Return each item's chance of being in a sample of the k-DPP, for k up to the rank."""
+    def marginals(self, k: int, items: Array) -> Array:
+        """Return some items' chances of being in a sample of the k-DPP, for k up to the rank."""
         if k == 0:
-            return np.zeros(len(self._factor))
-        return inclusion(self.values, k) @ self.vectors**2
+            return np.zeros(len(items))
+        return marginals(*self._form_and_values(), self.factor, plain(items, np.int64), k)
 
-    def _gram(self) -> Array:
-        return self._factor.T @ self._factor if self._dual else self._factor @ self._factor.T
-
-    def _singly(self, indices: Array) -> Array | None:
-        found = _gram_vectors(self._form, self._all_values, indices)
-        return self._on_items(found) if len(found) == len(indices) else None
-
-    def _on_items(self, found: Array) -> Array:
-        return _unit_rows(found @ self._factor.T if self._dual else found)
+    def _form_and_values(self) -> tuple[Array, Array]:
+        if self._parts is None:
+            self._parts = _decompose(self.factor)
+        return self._parts
 
 
-@compiled
-def _normalise(gram: Array) -> float:
+@leaf
+def noise(side: int) -> float:
+    """Return the share of a Gram matrix's largest eigenvalue that rounding alone could give."""
+    return max(side, 16) * _EPSILON
+
+
+@leaf
+def _normalise(gram: Array, side: int) -> float:
     """Divide a Gram matrix by its largest entry, and return that."""
     top = 1e-300
-    for i in range(len(gram)):
+    for i in range(side):
         top = max(top, gram[i, i])
     inverse = 1 / top
-    for i in range(len(gram)):
-        for j in range(len(gram)):
+    for i in range(side):
+        for j in range(gram.shape[1]):
             gram[i, j] *= inverse
     return top
 
 
 @compiled
-def _values(diagonal: Array, band: Array, scale: float) -> tuple[Array, Array]:
-    """Return all the eigenvalues, descending, and those above noise at their true scale."""
-    scaled, values, rank = eigenvalues(diagonal, band), np.empty(len(diagonal)), 0
-    for i in range(len(scaled)):
-        values[i] = scaled[i] * scale
-        rank += scaled[i] > scaled[0] * max(len(scaled), 16) * _EPSILON
-    return scaled, values[:rank]
+def _decompose(factor: Array) -> tuple[Array, Array]:
+    """Return the form of the Gram matrix, and the eigenvalues above noise at their true scale."""
+    side, rank = min(factor.shape), 0
+    form, values = new_rows(side + SPARE_ROWS, side), np.empty(side)
+    add_gram(factor, form)
+    form[SCALE, 0] = _normalise(form, side)
+    tridiagonalise(form)
+    eigenvalues(form[DIAGONAL], form[BAND], values)
+    for i in range(side):
+        form[VALUES, i] = values[i]
+        rank += values[i] > form[VALUES, 0] * noise(side)
+        values[i] *= form[SCALE, 0]
+    return form, values[:rank]
 
 
 @leaf
@@ -88,22 +121,8 @@ def _apart(values: Array, index: int) -> bool:
     return min(above, below) > _SEPARATED * values[0]
 
 
-@compiled
-def _gram_vectors(form: Tridiagonal, values: Array, indices: Array) -> Array:
-    """Return the chosen eigenvectors of the Gram matrix; none, if they cannot be found singly."""
-    chosen, possible = np.empty(len(indices)), 0 < len(indices) <= _MOST_SINGLY
-    for slot in range(len(indices)):
-        chosen[slot] = values[indices[slot]]
-        possible &= _apart(values, indices[slot])
-    if not possible:
-        return np.empty((0, len(values)))
-    vectors = eigenvectors(form.diagonal, form.band, chosen)
-    reflect(form, vectors)
-    return vectors
-
-
-@compiled
-def _unit_rows(vectors: Array) -> Array:
+@leaf
+def _make_unit(vectors: Array) -> None:
     for row in range(len(vectors)):
         square = 0.0
         for column in range(vectors.shape[1]):
@@ -111,4 +130,23 @@ def _unit_rows(vectors: Array) -> Array:
         scale = 1 / np.sqrt(square)
         for column in range(vectors.shape[1]):
             vectors[row, column] *= scale
-    return vectors
+
+
+@compiled
+def _singly(form: Array, factor: Array, choice: Array, start: int, end: int, rows: Array) -> bool:
+    """Do the work of `write_vectors`, unless one is in a cluster. Say whether it was done."""
+    side, chosen, count, last = min(factor.shape), np.empty(len(choice)), 0, 0
+    for slot in range(len(choice)):
+        if start <= choice[slot] < end:
+            if not _apart(form[VALUES, :side], choice[slot] - start):
+                return False
+            chosen[count], count, last = form[VALUES, choice[slot] - start], count + 1, slot + 1
+    columns = eigenvectors(form[DIAGONAL, :side], form[BAND], chosen[:count])
+    reflect(form, columns, count, False)
+    own = rows[last - count : last]
+    if side == factor.shape[1]:
+        multiply_into_rows(factor, columns, own)
+    else:
+        transpose(columns[:side], 0, count, own, 0)
+    _make_unit(own)
+    return True

@@ -23,7 +23,7 @@ class Coins(NamedTuple):
 
 
 @leaf
-def _find_tilt(values: Array, k: int) -> float:
+def find_tilt(values: Array, k: int) -> float:
     """Bisect, in logs, for a tilt that expects about k heads."""
     least, most, count = np.inf, 0.0, 0
     for value in values:
@@ -45,7 +45,7 @@ def _find_tilt(values: Array, k: int) -> float:
 @step
 def coins_for(values: Array, k: int) -> Coins:
     """Tabulate the coins. At least k of the values, and at least one, must be positive."""
-    count, tilt = len(values), _find_tilt(values, k)
+    count, tilt = len(values), find_tilt(values, k)
     heads, tails, table = np.empty(count), np.empty(count), np.empty((count + 1, k + 1))
     for j in range(k + 1):
         table[0, j] = j == 0
@@ -67,23 +67,6 @@ def last_head(coins: Coins, end: int, needed: int, state: Array) -> int:
         if all_tails * coins.table[coin, needed] <= threshold:
             return coin
     return 0
-
-
-@compiled
-def inclusion(values: Array, k: int) -> Array:
-    """Return each value's chance of being in the subset: `v * e_{k-1}(others) / e_k(all)`."""
-    coins = coins_for(values, k)
-    chances, later = np.empty(len(values)), np.zeros(k + 1)  # later: j heads after this coin
-    later[0] = 1.0
-    for coin in range(len(values) - 1, -1, -1):
-        others = 0.0
-        for j in range(k):
-            others += coins.table[coin, j] * later[k - 1 - j]
-        chances[coin] = coins.heads[coin] * others / coins.table[len(values), k]
-        for j in range(k, 0, -1):
-            later[j] = coins.tails[coin] * later[j] + coins.heads[coin] * later[j - 1]
-        later[0] *= coins.tails[coin]
-    return chances
 
 
 @compiled

@@ -9,6 +9,7 @@ import numpy as np
 
 from dppspark.arrays import Array
 from dppspark.compiled import leaf, step
+from dppspark.dpp.packets import new_rows
 
 _NEGLIGIBLE = 1e-32  # a squared off-diagonal entry this small counts as zero
 
@@ -39,12 +40,12 @@ def _qr_sweep(diagonal: Array, squares: Array, size: int, shift: float) -> None:
 
 
 @step
-def eigenvalues(diagonal: Array, band: Array) -> Array:
-    """Return the eigenvalues, descending."""
-    side = len(diagonal)
-    values, squares = np.empty(side), np.empty(side)
+def eigenvalues(diagonal: Array, band: Array, values: Array) -> None:
+    """Write the eigenvalues, descending."""
+    side = len(values)
+    squares = np.empty(side)
     for i in range(side):
-        values[i], squares[i] = diagonal[i], band[i] ** 2 if i < side - 1 else 0.0
+        values[i], squares[i] = diagonal[i], band[i] ** 2
     for size in range(side, 1, -1):
         while squares[size - 2] > _NEGLIGIBLE:  # Wilkinson's shift always converges
             half, square = (values[size - 2] - values[size - 1]) / 2, squares[size - 2]
@@ -55,7 +56,6 @@ def eigenvalues(diagonal: Array, band: Array) -> Array:
         while slot and values[slot - 1] < value:
             values[slot], slot = values[slot - 1], slot - 1
         values[slot] = value
-    return values
 
 
 @leaf
@@ -73,13 +73,13 @@ def _eliminate(diagonal: Array, band: Array, shifts: Array, down: Array, up: Arr
 
 @step
 def eigenvectors(diagonal: Array, band: Array, values: Array) -> Array:
-    """Return, as rows, the eigenvectors of some well separated eigenvalues. They are not scaled.
+    """Return the eigenvectors of some well separated eigenvalues, unscaled, as padded columns.
 
     A twisted factorisation (Dhillon and Parlett) is one step of inverse iteration, from the
     coordinate where the eigenvector is largest.
     """
     side, count = len(diagonal), len(values)
-    down, up, vectors = np.empty((side, count)), np.empty((side, count)), np.empty((count, side))
+    down, up, vectors = np.empty((side, count)), np.empty((side, count)), new_rows(side + 1, count)
     _eliminate(diagonal, band, values, down, up)
     for j in range(count):
         twist, least = 0, np.inf
@@ -87,10 +87,10 @@ def eigenvectors(diagonal: Array, band: Array, values: Array) -> Array:
             size = abs(down[i, j] + up[i, j] - (diagonal[i] - values[j]))
             if size < least:
                 twist, least = i, size
-        vectors[j, twist] = entry = 1.0
+        vectors[twist, j] = entry = 1.0
         for i in range(twist - 1, -1, -1):
-            vectors[j, i] = entry = -band[i] / down[i, j] * entry
+            vectors[i, j] = entry = -band[i] / down[i, j] * entry
         entry = 1.0
         for i in range(twist + 1, side):
-            vectors[j, i] = entry = -band[i - 1] / up[i, j] * entry
+            vectors[i, j] = entry = -band[i - 1] / up[i, j] * entry
     return vectors

@@ -8,6 +8,7 @@ import numpy as np
 
 from dppspark.arrays import Array
 from dppspark.compiled import compiled, leaf
+from dppspark.dpp.columns import ColumnSampler
 from dppspark.dpp.greedy import pick_greedily
 from dppspark.dpp.kernel import Span, new_span
 from dppspark.dpp.randomness import multinomial
@@ -37,12 +38,15 @@ class KernelStrategy(Strategy):
         self.sample_spectrally(batch, draws, picked)
 
     def sample_spectrally(self, batch: Batch, draws: Draws, picked: Array) -> None:
-        """Sample the draws that have no picks yet, from decompositions."""
+        """Sample the draws that have no picks yet, from dense factors of their kernels."""
         for user, same in unpicked(batch, draws, picked):
             spectra, shares = self.spectra(user, draws.weights[same[0]], draws.sharpness[same[0]])
             keys = draws.keys[same]
-            counts = multinomial(shares[None], user.free, keys)
-            found = Eigenfeatures(spectra).sample(counts, keys, user.caps)
+            if len(spectra) == 1:
+                found = ColumnSampler(spectra[0], user.free).sample(keys, user.caps)
+            else:
+                counts = multinomial(shares[None], user.free, keys)
+                found = Eigenfeatures(spectra).sample(counts, keys, user.caps)
             picked[same, : user.free] = user.to_rows(found)
 
     def spectra(self, user: User, weights: Array, sharpness: float) -> tuple[list[Spectrum], Array]:
@@ -55,7 +59,7 @@ class KernelStrategy(Strategy):
         spectra, shares = self.spectra(user, weights, sharpness)
         if min(spectrum.rank for spectrum in spectra) < user.free:
             return None, False
-        return shares @ [spectrum.marginals(user.free)[items] for spectrum in spectra], True
+        return shares @ [spectrum.marginals(user.free, items) for spectrum in spectra], True
 
 
 def unpicked(batch: Batch, draws: Draws, picked: Array) -> Iterator[tuple[User, list[int]]]:

@@ -1,0 +1,82 @@
+"""Exact k-DPP samples by rejection on the columns of a factor, which works where its rows fail.
+
+By Cauchy and Binet, `det(L_S)` is the sum of `det(B[S, J])^2` over sets J of k columns. So a sample
+is a J from the k-DPP of `B' B`, then a sample of the projection on the span of those columns. `B Q`
+is a factor too for any orthogonal `Q`, and k reflections leave the columns that matter so nearly
+orthogonal that most proposals are accepted, however alike the items are.
+"""
+
+from functools import cached_property
+
+import numpy as np
+
+from dppspark.arrays import Array
+from dppspark.compiled import compiled, leaf
+from dppspark.dpp.caps import NO_CAPS, Caps
+from dppspark.dpp.packets import new_rows
+from dppspark.dpp.rejection import FactorSampler
+from dppspark.dpp.spectral.eigenfeatures import Eigenfeatures
+from dppspark.dpp.spectral.householder import gather
+from dppspark.dpp.spectral.products import inner, transpose
+from dppspark.dpp.spectral.projection import NO_GRAM, NO_RESERVE, sample_spans
+from dppspark.dpp.spectral.spectrum import Spectrum, noise
+
+
+class ColumnSampler:
+    """Samples of one k-DPP, from columns or else from eigenvectors. Short ones end in -1s."""
+
+    def __init__(self, spectrum: Spectrum, k: int) -> None:
+        self._spectrum, self.k, self._columns = spectrum, k, None
+        if k * k <= 4 * len(spectrum.factor):  # k random columns pass with `exp(-k^2 / 2n)`
+            self._columns = FactorSampler(_turned_columns(spectrum.factor, k), k)
+
+    def sample(self, keys: Array, caps: Caps = NO_CAPS) -> Array:
+        """Draw k items for each key."""
+        if self._columns is None:
+            return self.sample_spectrally(keys, caps)
+        choices, vectors = self._columns.sample_each(keys), self._columns.dense
+        picked, sizes = sample_spans(vectors, NO_GRAM, choices, NO_RESERVE, *caps, keys)
+        if sizes[sizes.argmin()] < self.k:
+            picked[sizes < self.k] = self.sample_spectrally(keys[sizes < self.k], caps)
+        return picked
+
+    def sample_spectrally(self, keys: Array, caps: Caps = NO_CAPS) -> Array:
+        """Draw them from eigenvectors, which need no rejection."""
+        return self._eigenfeatures.sample(np.full((len(keys), 1), self.k), keys, caps)
+
+    @cached_property
+    def _eigenfeatures(self) -> Eigenfeatures:
+        return Eigenfeatures([self._spectrum])
+
+
+@leaf
+def _longest(columns: Array, size: int, count: int, squares: Array) -> int:
+    """Write the squared lengths of the first `size` rows, and return where the greatest is."""
+    best = 0
+    for row in range(size):
+        squares[row] = inner(columns[row], columns[row], count)
+        best = row if squares[row] > squares[best] else best
+    return best
+
+
+@compiled
+def _turned_columns(factor: Array, k: int) -> Array:
+    """Return the columns of `B Q`, as padded rows. Those that are only noise become 0.
+
+    Each reflection gathers `B' b`, for the longest column b, into a column that is then set aside.
+    That is a step of the power method, and leaves the others orthogonal to b.
+    """
+    count, width = factor.shape
+    columns, squares, u = new_rows(width, count), np.empty(width), np.empty(width)
+    transpose(factor, 0, width, columns, 0)
+    for size in range(width, max(width - k, 1), -1):
+        pivot = _longest(columns, size, count, squares)
+        if squares[pivot] > 0:
+            for row in range(size):
+                u[row] = inner(columns[row], columns[pivot], count) / squares[pivot]
+            gather(columns, u[:size], count)
+    floor = squares[_longest(columns, width, count, squares)] * noise(min(count, width))
+    for row in range(width):
+        for item in range(count if squares[row] <= floor else 0):
+            columns[row, item] = 0.0
+    return columns
