@@ -2,8 +2,8 @@
 
 By Cauchy and Binet, `det(L_S)` is the sum of `det(B[S, J])^2` over sets J of k columns. So a sample
 is a J from the k-DPP of `B' B`, then a sample of the projection on the span of those columns. `B Q`
-is a factor too for any orthogonal `Q`, and k reflections leave the columns that matter so nearly
-orthogonal that most proposals are accepted, however alike the items are.
+is a factor too for any orthogonal `Q`. At most k reflections leave the columns that matter so
+nearly orthogonal that most proposals are accepted, however alike the items are.
 """
 
 from functools import cached_property
@@ -50,32 +50,46 @@ class ColumnSampler:
 
 
 @leaf
-def _longest(columns: Array, size: int, count: int, squares: Array) -> int:
-    """Write the squared lengths of the first `size` rows, and return where the greatest is."""
-    best = 0
-    for row in range(size):
+def _longest(squares: Array) -> tuple[int, float]:
+    """Return where the greatest is, the first if they tie within rounding, and the sum."""
+    best, trace = 0, 0.0
+    for row in range(len(squares)):
+        best = row if squares[row] > squares[best] * (1 + 1e-9) else best
+        trace += squares[row]
+    return best, trace
+
+
+@leaf
+def _turn(columns: Array, count: int, squares: Array, u: Array, places: int) -> bool:
+    """Gather `B' b`, for the longest column b, into the last. Say whether that was worth doing.
+
+    It is a step of the power method, and leaves the others orthogonal to b. There is no need if the
+    eigenvalue that it finds, `|B' b|^2 / |b|^2`, is well under one place's share of the trace.
+    """
+    (pivot, trace), growth = _longest(squares), 0.0
+    for row in range(len(squares)):
+        u[row] = inner(columns[row], columns[pivot], count) / squares[pivot]
+        growth += u[row] ** 2
+    if not growth * squares[pivot] >= 0.7 * trace / places:  # or if all are 0
+        return False
+    gather(columns, u[: len(squares)], count)
+    for row in range(len(squares)):
         squares[row] = inner(columns[row], columns[row], count)
-        best = row if squares[row] > squares[best] else best
-    return best
+    return True
 
 
 @compiled
 def _turned_columns(factor: Array, k: int) -> Array:
-    """Return the columns of `B Q`, as padded rows. Those that are only noise become 0.
-
-    Each reflection gathers `B' b`, for the longest column b, into a column that is then set aside.
-    That is a step of the power method, and leaves the others orthogonal to b.
-    """
+    """Return the columns of `B Q`, as padded rows. Those that are only noise become 0."""
     count, width = factor.shape
     columns, squares, u = new_rows(width, count), np.empty(width), np.empty(width)
-    transpose(factor, 0, width, columns, 0)
-    for size in range(width, max(width - k, 1), -1):
-        pivot = _longest(columns, size, count, squares)
-        if squares[pivot] > 0:
-            for row in range(size):
-                u[row] = inner(columns[row], columns[pivot], count) / squares[pivot]
-            gather(columns, u[:size], count)
-    floor = squares[_longest(columns, width, count, squares)] * noise(min(count, width))
+    transpose(factor[:, :width], columns[:, :count])
+    for row in range(width):
+        squares[row] = inner(columns[row], columns[row], count)
+    for done in range(min(k, width - 1)):
+        if not _turn(columns, count, squares[: width - done], u, k - done):
+            break
+    floor = squares[_longest(squares)[0]] * noise(min(count, width))
     for row in range(width):
         for item in range(count if squares[row] <= floor else 0):
             columns[row, item] = 0.0

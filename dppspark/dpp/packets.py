@@ -9,20 +9,22 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-from llvmlite import binding, ir
+from llvmlite import ir
 from numba import extending, types
-from numba.core import cgutils
+from numba.core import cgutils, codegen, config
 
 from dppspark.arrays import Array
-from dppspark.compiled import step
+from dppspark.compiled import leaf, step
 
-# Two registers, so that the sums of four rows fill the pipeline but leave registers free.
-LANES = 16 if binding.get_host_cpu_features().get("avx512f") else 8
+_config: Any = config  # its stubs leave out the settings
+_TARGET = codegen.get_host_cpu_features() if _config.CPU_FEATURES is None else _config.CPU_FEATURES
+# Two registers, so that the sums of a few rows fill the pipeline and still fit in registers.
+LANES = 16 if "+avx512f" in _TARGET else 8
 
 Packet = Any
 _extending: Any = extending  # an intrinsic's first parameter is Numba's, which mypy cannot tell
 _VECTOR = ir.VectorType(ir.DoubleType(), LANES)
-_INDICES = ir.VectorType(ir.IntType(64), LANES)
+_ZEROS = ir.Constant(_VECTOR, None)
 
 
 class _PacketType(types.Type):
@@ -39,15 +41,52 @@ class _PacketModel(_extending.models.PrimitiveModel):
 
 
 @step
-def new_rows(count: int, width: int) -> Array:
-    """Return rows of zeros that hold whole packets, and start on cache lines.
-
-    One spare line in each keeps a column from falling into a few sets of the cache.
-    """
-    stride = (width + LANES - 1) // LANES * LANES + 8
-    flat = np.zeros(count * stride + 8)
+def new_matrix(count: int, width: int) -> Array:
+    """Return an unfilled matrix that starts on a cache line."""
+    flat = np.empty(count * width + 8)
     first = -np.int64(flat.ctypes.data) % 64 // 8
-    return flat[first : first + count * stride].reshape((count, stride))
+    return flat[first : first + count * width].reshape((count, width))
+
+
+@step
+def new_rows(count: int, width: int) -> Array:
+    """Return *padded* rows of zeros, which hold whole packets.
+
+    One spare cache line in each keeps a column from falling into a few sets of the cache.
+    """
+    rows = new_matrix(count, (width + LANES - 1) // LANES * LANES + 8)
+    rows.fill(0.0)
+    return rows
+
+
+@leaf
+def copy_scaled(scale: float, source: Array, target: Array) -> Packet:
+    """Write `scale * source` at the start of `target`, and return its squares, lane by lane.
+
+    Neither row need be padded.
+    """
+    squares, whole = zeros(), len(source) // LANES * LANES
+    for start in range(0, whole, LANES):
+        entries = scale * load(source, start)
+        store(target, start, entries)
+        squares = squares + entries * entries
+    if whole < len(source):
+        entries = _copy_few(scale, source, target, whole, len(source) - whole)
+        squares = squares + entries * entries
+    return squares
+
+
+@_extending.intrinsic
+def _copy_few(_: Any, scale: Any, source: Any, target: Any, start: Any, count: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        mask, alignment = _first_lanes(builder, values[4]), cgutils.int32_t(8)
+        here, there = (_address(context, builder, source, row, values[3]) for row in values[1:3])
+        read = _call(builder, "masked.load", _VECTOR, [here, alignment, mask, _ZEROS], ".p0")
+        entries = builder.fmul(_spread(builder, values[0]), read)
+        _call(builder, "masked.store", ir.VoidType(), [entries, there, alignment, mask], ".p0")
+        return entries
+
+    return _PACKET(types.float64, source, source, types.intp, types.int64), emit
 
 
 @_extending.intrinsic
@@ -73,7 +112,7 @@ def store(_: Any, row: Any, start: Any, packet: Any) -> Any:
 @_extending.intrinsic
 def zeros(_: Any) -> Any:
     """Return a packet of zeros."""
-    return _PACKET(), lambda *_: ir.Constant(_VECTOR, None)
+    return _PACKET(), lambda *_: _ZEROS
 
 
 @_extending.intrinsic
@@ -81,9 +120,7 @@ def leading(_: Any, packet: Any, count: Any) -> Any:
     """Return a packet with zeros after its first `count` lanes."""
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        lanes = ir.Constant(_INDICES, list(range(LANES)))
-        kept = builder.icmp_signed("<", lanes, _spread(builder, values[1]))
-        return builder.select(kept, values[0], ir.Constant(_VECTOR, None))
+        return builder.select(_first_lanes(builder, values[1]), values[0], _ZEROS)
 
     return _PACKET(_PACKET, types.int64), emit
 
@@ -93,12 +130,36 @@ def total(_: Any, packet: Any) -> Any:
     """Return the sum of a packet's lanes."""
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        kind = ir.FunctionType(ir.DoubleType(), [ir.DoubleType(), _VECTOR])
-        name = f"llvm.vector.reduce.fadd.v{LANES}f64"
-        function = cgutils.get_or_insert_function(builder.module, kind, name)
-        return builder.call(function, [ir.DoubleType()(-0.0), *values], fastmath=["reassoc"])
+        nothing = ir.DoubleType()(-0.0)
+        return _call(builder, "vector.reduce.fadd", nothing.type, [nothing, *values])
 
     return types.float64(_PACKET), emit
+
+
+@_extending.intrinsic
+def multiply_add(_: Any, a: Any, b: Any, c: Any) -> Any:
+    """Return `a * b + c` for doubles in one step, even if `c` is a product that could be fused."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        kind = ir.FunctionType(values[0].type, [values[0].type] * 3)
+        return builder.call(
+            builder.module.declare_intrinsic("llvm.fmuladd", kind.args[:1], kind), values
+        )
+
+    return types.float64(a, b, c), emit
+
+
+def _call(builder: Any, name: str, result: Any, values: list[Any], suffix: str = "") -> Any:
+    kind = ir.FunctionType(result, [value.type for value in values])
+    function = cgutils.get_or_insert_function(
+        builder.module, kind, f"llvm.{name}.v{LANES}f64{suffix}"
+    )
+    return builder.call(function, values, fastmath=["reassoc"] if result == ir.DoubleType() else [])
+
+
+def _first_lanes(builder: Any, count: Any) -> Any:
+    lanes = ir.Constant(ir.VectorType(count.type, LANES), list(range(LANES)))
+    return builder.icmp_signed("<", lanes, _spread(builder, count))
 
 
 def _address(context: Any, builder: Any, kind: Any, row: Any, start: Any) -> Any:

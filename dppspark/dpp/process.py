@@ -13,12 +13,13 @@ from dppspark.dpp.greedy import greedy_on_factor
 from dppspark.dpp.kernel import Features
 from dppspark.dpp.randomness import Seed, draw_keys
 from dppspark.dpp.rejection import FactorSampler
-from dppspark.dpp.spectral.factors import condition, factor_of, scale_rows
+from dppspark.dpp.spectral.factors import checked_side_by_side, condition, factor_of
 from dppspark.dpp.spectral.spectrum import Spectrum
 from dppspark.dpp.spectral.symmetric_polynomials import log_normaliser
 from dppspark.errors import InputError
 
 _NONE = np.empty(0, np.int64)
+_SMALL = 10_000  # entries of a factor
 _FEW_DRAWS = 32  # more than these repay a decomposition
 
 
@@ -126,8 +127,8 @@ class DPP(Process):
                 f"features has shape {rows.shape} and quality has {len(weights)} values. "
                 "Give one row and one value for each item."
             )
-        factor = np.empty(rows.shape)
-        if not scale_rows(rows, weights, factor, 0):
+        factor, is_valid = checked_side_by_side(rows, weights[None])
+        if not is_valid:
             finite(rows, "features")
             if finite(weights, "quality").min() < 0:
                 raise InputError(f"quality: row {weights.argmin()} is negative ({weights.min()}).")
@@ -195,8 +196,9 @@ class DPP(Process):
             return self._sample_any_size(keys)
         if not (free := k - len(self.included)):
             return self._as_sets(np.empty((len(keys), 0), np.int64))
-        # Near the rank, few sets of rows are independent enough, and columns are cheap to turn.
-        if self.factor.shape[1] < min(4 * free, free * (free - 1) // 2):
+        # Near the rank few sets of rows pass, and trying costs as much as a small factor's columns.
+        width = self.factor.shape[1]
+        if width < 4 * free and 2 * width < free * (free - 1) and width * self.n <= _SMALL:
             return self._as_sets(self._sample_by_columns(free, keys))
         rows = self._rows
         if rows is None or rows.k != free:

@@ -67,11 +67,11 @@ def _propose(
 
 @leaf
 def _budget(kernel: Kernel) -> int:
-    """Return a number of inner products that costs a fraction of the other ways."""
+    """Return a number of inner products that costs a fraction of a decomposition."""
     side = len(kernel.rows)
     if len(kernel.features.offsets) == 0:
         side = min(side, kernel.features.dense.shape[1] * max(kernel.mixed, 1))
-    return 400 + side * min(4 * side, len(kernel.rows)) // 16
+    return 400 + side * side // 4
 
 
 @leaf

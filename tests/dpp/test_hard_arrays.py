@@ -116,3 +116,31 @@ def test_eigenvalues_equal_lapacks_on_graded_and_clustered_spectra(seed, side, s
     found, expected = Spectrum(factor).values, np.linalg.eigvalsh(factor.T @ factor)[::-1]
     assert_allclose(found, expected[: len(found)], atol=(side + 16) * 4e-16 * expected[0], rtol=0)
     assert expected[len(found) :].max(initial=0) < 1e-13 * expected[0]
+
+
+@given(st.integers(0, 10**6), st.integers(1, 150), st.integers(1, 150), st.floats(0, 1.5))
+def test_vectors_and_marginals_equal_those_of_a_dense_decomposition(seed, count, width, spread):
+    rng = np.random.default_rng(seed)
+    factor = rng.normal(size=(count, width)) * np.exp(spread * rng.normal(size=(count, 1)))
+    vectors, roots, _ = np.linalg.svd(factor, full_matrices=False)
+    k, values = rng.integers(1, min(len(roots) // 2 + 1, 30) + 1), (roots / roots[0]) ** 2
+    others = [np.poly(-np.delete(values, i)) for i in range(len(values))]
+    drawn = values * [np.atleast_1d(sums)[k - 1] for sums in others] / np.poly(-values)[k]
+    spectrum, items, few = Spectrum(factor), rng.permutation(count), np.empty((k, count))
+    assert_allclose(spectrum.marginals(k, items), (vectors**2 @ drawn)[items], atol=1e-9)
+    spectrum.write_vectors(np.arange(k) + 5, 5, few)
+    assert_allclose(np.abs(few @ vectors[:, :k]), np.eye(k), atol=1e-6)
+
+
+@pytest.mark.parametrize("width", [8, 200])
+def test_an_excluded_item_has_no_chance(width):
+    process = DPP.from_features(np.random.default_rng(0).random((30, width))).condition(exclude=[3])
+    assert process.marginals(7)[3] == 0
+    assert 3 not in process.sample(7, draws=200)
+
+
+def test_a_row_that_overflows_or_a_negative_quality_is_named():
+    with pytest.raises(InputError, match="row 1 overflows"):
+        DPP.from_features([[1, 2], [1e200, 0]])
+    with pytest.raises(InputError, match="row 1 is negative"):
+        DPP.from_features([[1, 2], [1, 0]], [1, -1])

@@ -5,6 +5,9 @@ import pytest
 from numpy.testing import assert_allclose
 
 from dppspark import DPP, Eigenmixture, KernelMixture, Mixture, expected_precision
+from dppspark.dpp.columns import ColumnSampler
+from dppspark.dpp.randomness import draw_keys
+from dppspark.dpp.spectral.spectrum import Spectrum
 from tests.dpp import oracle
 from tests.dpp.oracle import LAWS, assert_follows
 
@@ -98,7 +101,7 @@ def test_dependent_or_low_rank_components_share_one_rule(second):
     assert len(set(blend.greedy(3))) == 3
 
 
-@pytest.mark.parametrize("width", [64, 16])  # rejection serves all the draws, or only the first
+@pytest.mark.parametrize("width", [64, 16])  # by rows; or by columns, then eigenvectors
 def test_many_draws_from_many_items_match_the_marginals(width):
     rng, draws = np.random.default_rng(0), 20_000
     process = DPP.from_features(rng.normal(size=(150, width)), rng.random(150) + 0.2)
@@ -108,3 +111,34 @@ def test_many_draws_from_many_items_match_the_marginals(width):
     assert (np.abs(errors) < 4.5 * np.sqrt(chances / draws)).all()
     assert (np.diff(sets) > 0).all()
     assert (sets[0] == process.sample(8, seed=1)).all()
+
+
+def _tags(seed):
+    rng = np.random.default_rng(seed)
+    return (rng.random((10, 6)) < 0.4) * (rng.random((10, 1)) + 0.3)
+
+
+FACTORS = {
+    "tags": _tags(0),
+    "tags of graded quality": _tags(1) * np.logspace(0, -3, 10)[:, None],
+    "alike items": 1 + 0.05 * np.random.default_rng(2).normal(size=(9, 20)),
+    "rank of k": np.random.default_rng(3).normal(size=(9, 4)) @ np.eye(4, 7).cumsum(axis=1),
+}
+
+
+@pytest.mark.parametrize("name", FACTORS)
+def test_samples_by_columns_are_exact_keyed_and_need_no_spectrum(name):
+    factor, keys = FACTORS[name], draw_keys(0, 30_000)
+    sampler = ColumnSampler(spectrum := Spectrum(factor), 4)
+    sets = sampler.sample(keys)
+    assert_follows(sets, oracle.law(factor @ factor.T, [4]))
+    assert (ColumnSampler(Spectrum(factor), 4).sample(keys[500:520]) == sets[500:520]).all()
+    assert spectrum._parts is None
+    assert_follows(sampler.sample_spectrally(keys), oracle.law(factor @ factor.T, [4]))
+
+
+@pytest.mark.parametrize("name", FACTORS)
+def test_marginals_of_low_rank_and_alike_items(name):
+    factor = FACTORS[name]
+    exact = oracle.marginals(oracle.law(factor @ factor.T, [4]), len(factor))
+    assert_allclose(DPP.from_features(factor).marginals(4), exact, atol=1e-8)

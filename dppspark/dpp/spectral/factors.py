@@ -5,6 +5,7 @@ import numpy as np
 from dppspark.arrays import Array
 from dppspark.compiled import compiled
 from dppspark.dpp.kernel import EXHAUSTED
+from dppspark.dpp.packets import copy_scaled, new_matrix, total, zeros
 from dppspark.errors import InputError
 
 # What single precision can do to a valid kernel, relative to its largest entry or eigenvalue.
@@ -60,26 +61,19 @@ def condition(factor: Array, items: Array, noises: Array) -> tuple[Array, Array]
     return factor, added
 
 
-@compiled
-def scale_rows(features: Array, quality: Array, factor: Array, offset: int) -> bool:
-    """Write `diag(q) F` into `factor`, from column `offset` on.
-
-    Say whether no quality is negative and the sum of the squares is finite.
-    """
-    total, signs = 0.0, True
-    for item in range(len(features)):
-        row, own, scale = features[item], factor[item, offset:], quality[item]
-        for column in range(len(row)):
-            own[column] = entry = scale * row[column]
-            total += entry * entry
-        signs &= scale >= 0
-    return signs and total < np.inf
-
-
 def side_by_side(features: Array, qualities: Array) -> Array:
     """Return `[diag(q_1) F, diag(q_2) F, ...]`, a factor of the sum of the components."""
+    return checked_side_by_side(features, qualities)[0]
+
+
+@compiled
+def checked_side_by_side(features: Array, qualities: Array) -> tuple[Array, bool]:
+    """Also say whether no quality is negative, and the sum of the factor's squares is finite."""
     count, width = features.shape
-    factor = np.empty((count, len(qualities) * width))
-    for component in range(len(qualities)):
-        scale_rows(features, qualities[component], factor, component * width)
-    return factor
+    factor, squares, signs = new_matrix(count, len(qualities) * width), zeros(), True
+    for item in range(count):
+        for component in range(len(qualities)):
+            quality, block = qualities[component, item], factor[item, component * width :]
+            squares = squares + copy_scaled(quality, features[item], block)
+            signs &= quality >= 0
+    return factor, signs and total(squares) < np.inf

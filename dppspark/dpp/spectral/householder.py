@@ -22,7 +22,8 @@ def _make_reflection(u: Array, last: int, square: float) -> tuple[float, float]:
 
     Return that entry, and tau.
     """
-    norm = np.copysign(np.sqrt(square), u[last])
+    norm = np.sqrt(square)
+    norm = -norm if u[last] < -1e-6 * norm else norm  # the sign of a rounding error decides nothing
     u[last] = head = u[last] + norm
     return -norm, 1 / (norm * head) if square > 1e-200 else 0.0
 
@@ -103,10 +104,11 @@ def tridiagonalise(form: Array) -> None:
 
 
 @leaf
-def reflect(form: Array, columns: Array, count: int, back: bool) -> None:
+def reflect(form: Array, columns: Array, count: int, back: np.bool_) -> None:
     """Multiply `count` columns by `Q`, or `Q'` if `back`. `Q` maps the eigenvectors of `T`.
 
     They need a spare row. One pass finishes a reflection and finds the products for the next.
+    A literal `back` would compile a copy for each value.
     """
     side = len(form) - SPARE_ROWS
     for start in range(0, count, LANES):
@@ -114,7 +116,7 @@ def reflect(form: Array, columns: Array, count: int, back: bool) -> None:
         for turn in range(1, side + 1):
             i = side - turn if back and turn < side else turn
             u, even, odd = form[i], zeros(), zeros()
-            for j in range((min(i + back, side) + 1) // 2):
+            for j in range((min(i + int(back), side) + 1) // 2):
                 a = load(columns[2 * j], start) - earlier[2 * j] * along
                 b = load(columns[2 * j + 1], start) - earlier[2 * j + 1] * along
                 store(columns[2 * j], start, a)

@@ -87,7 +87,7 @@ def marginals(form: Array, values: Array, factor: Array, items: Array, k: int) -
                     columns[i, j] = factor[block[j], i] * scale
             elif dot(factor, block[j], factor, block[j], width) > 0:
                 columns[block[j], j] = work[0, j] = 1.0
-        reflect(form, columns, len(block), True)
+        reflect(form, columns, len(block), np.bool_(True))
         for j in range(len(points)):
             shift = tilt / form[SCALE, 0] * points[j].conjugate()
             weight = weights[j] if side == width else -shift * weights[j]

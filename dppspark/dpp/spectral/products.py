@@ -3,11 +3,9 @@
 At these sizes BLAS spends much of its time on packing, and may not use the widest registers.
 """
 
-import numpy as np
-
 from dppspark.arrays import Array
 from dppspark.compiled import leaf, step
-from dppspark.dpp.packets import LANES, load, new_rows, store, total, zeros
+from dppspark.dpp.packets import LANES, copy_scaled, load, new_rows, store, total, zeros
 
 _BLOCK = 60  # rows that are multiplied while they are in the first cache
 
@@ -22,14 +20,13 @@ def inner(left: Array, right: Array, length: int) -> float:
 
 
 @leaf
-def transpose(source: Array, first: int, count: int, target: Array, offset: int) -> None:
-    """Write `count` columns of `source`, from `first`, into rows of `target`, from `offset` on."""
+def transpose(source: Array, target: Array) -> None:
+    """Write `source'` into `target`. Slice both axes of each, so that one compilation serves."""
     for top in range(0, len(source), 32):  # so many of its lines stay in the cache
-        band = source[top : top + 32]
-        for i in range(count):
-            row, column = target[i, offset + top :], np.uint64(first + i)
+        band, places = source[top : top + 32], target[:, top:]
+        for i in range(source.shape[1]):
             for j in range(len(band)):
-                row[j] = band[j, column]
+                places[i, j] = band[j, i]
 
 
 @leaf
@@ -60,12 +57,10 @@ def add_gram(factor: Array, gram: Array) -> None:
     for first in range(0, max(count, width), _BLOCK):
         size = min(_BLOCK, max(count, width) - first)
         if width > count:
-            transpose(factor, first, size, block, 0)
+            transpose(factor[:, first : first + size], block[:, :side])
         else:
             for i in range(size):
-                row = factor[first + i]
-                for j in range(side):
-                    block[i, j] = row[j]
+                copy_scaled(1.0, factor[first + i], block[i])
         columns = block[:size, :side].T
         for start in range(0, side, LANES):
             for top in range(start, side, 6):
@@ -83,4 +78,4 @@ def multiply_into_rows(factor: Array, columns: Array, rows: Array) -> None:
                 store(product[i], start, zeros())
             for top in range(0, len(part), 6):
                 _add_tile(part, columns, top, start, product)
-        transpose(product[: len(part)], 0, len(rows), rows, first)
+        transpose(product[: len(part), : len(rows)], rows[:, first:])

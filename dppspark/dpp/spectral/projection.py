@@ -12,7 +12,7 @@ from dppspark.arrays import Array
 from dppspark.compiled import compiled, leaf
 from dppspark.dpp.caps import Caps, fits, occupy, occupy_all
 from dppspark.dpp.kernel import dot
-from dppspark.dpp.packets import LANES, load, new_rows, store
+from dppspark.dpp.packets import LANES, copy_scaled, load, new_rows, store
 from dppspark.dpp.randomness import SPAN, categorical
 from dppspark.dpp.spectral.householder import gather
 from dppspark.hashing import child_key
@@ -58,8 +58,7 @@ def _orthonormalise(vectors: Array, kept: Array, lower: Array, size: int, basis:
     """Write `inv(lower) @ vectors[kept]` into the first `size` padded rows of `basis`."""
     for row in range(size):
         source, own, scale = vectors[kept[row]], basis[row], 1 / lower[row, row]
-        for item in range(len(source)):
-            own[item] = source[item] * scale
+        copy_scaled(scale, source, own)
         for j in range(row):
             overlap = lower[row, j] * scale
             if abs(overlap) > 1e-12:  # one component's eigenvectors are orthogonal already

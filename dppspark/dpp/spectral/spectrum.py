@@ -142,11 +142,11 @@ def _singly(form: Array, factor: Array, choice: Array, start: int, end: int, row
                 return False
             chosen[count], count, last = form[VALUES, choice[slot] - start], count + 1, slot + 1
     columns = eigenvectors(form[DIAGONAL, :side], form[BAND], chosen[:count])
-    reflect(form, columns, count, False)
+    reflect(form, columns, count, np.bool_(False))
     own = rows[last - count : last]
     if side == factor.shape[1]:
         multiply_into_rows(factor, columns, own)
     else:
-        transpose(columns[:side], 0, count, own, 0)
+        transpose(columns[:side, :count], own[:, :side])
     _make_unit(own)
     return True

@@ -9,7 +9,7 @@ import numpy as np
 
 from dppspark.arrays import Array
 from dppspark.compiled import leaf, step
-from dppspark.dpp.packets import new_rows
+from dppspark.dpp.packets import multiply_add, new_rows
 
 _NEGLIGIBLE = 1e-32  # a squared off-diagonal entry this small counts as zero
 
@@ -28,7 +28,7 @@ def _qr_sweep(diagonal: Array, squares: Array, size: int, shift: float) -> None:
             scale = np.sqrt(inverse)
             before, minor, norm, inverse = before * scale, minor * scale, 1.0, 1.0
         square, following = max(squares[i], _NEGLIGIBLE / 100), diagonal[i + 1]
-        grown = minor * minor + square * norm
+        grown = multiply_add(square, norm, minor * minor)  # the next step waits on `norm`
         if i:
             squares[i - 1] = sine * (grown * inverse)
         inverse = 1 / grown
