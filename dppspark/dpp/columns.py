@@ -14,7 +14,7 @@ from dppspark.arrays import Array
 from dppspark.compiled import compiled, leaf
 from dppspark.dpp.caps import NO_CAPS, Caps
 from dppspark.dpp.packets import new_rows
-from dppspark.dpp.rejection import FactorSampler
+from dppspark.dpp.rejection import row_coins, sample_on_factor
 from dppspark.dpp.spectral.eigenfeatures import Eigenfeatures
 from dppspark.dpp.spectral.householder import gather
 from dppspark.dpp.spectral.products import inner, transpose
@@ -28,13 +28,13 @@ class ColumnSampler:
     def __init__(self, spectrum: Spectrum, k: int) -> None:
         self._spectrum, self.k, self._columns = spectrum, k, None
         if k * k <= 4 * len(spectrum.factor):  # k random columns pass with `exp(-k^2 / 2n)`
-            self._columns = FactorSampler(_turned_columns(spectrum.factor, k), k)
+            self._columns = _turned_columns(spectrum.factor, k)
 
     def sample(self, keys: Array, caps: Caps = NO_CAPS) -> Array:
         """Draw k items for each key."""
         if self._columns is None:
             return self.sample_spectrally(keys, caps)
-        choices, vectors = self._columns.sample_each(keys), self._columns.dense
+        choices, vectors = sample_on_factor(*self._columns, keys, True), self._columns[0]
         picked, sizes = sample_spans(vectors, NO_GRAM, choices, NO_RESERVE, *caps, keys)
         if sizes[sizes.argmin()] < self.k:
             picked[sizes < self.k] = self.sample_spectrally(keys[sizes < self.k], caps)
@@ -79,8 +79,8 @@ def _turn(columns: Array, count: int, squares: Array, u: Array, places: int) -> 
 
 
 @compiled
-def _turned_columns(factor: Array, k: int) -> Array:
-    """Return the columns of `B Q`, as padded rows. Those that are only noise become 0."""
+def _turned_columns(factor: Array, k: int) -> tuple[Array, Array, Array, Array]:
+    """Return the columns of `B Q` as padded rows, then their coins, which leave out mere noise."""
     count, width = factor.shape
     columns, squares, u = new_rows(width, count), np.empty(width), np.empty(width)
     transpose(factor[:, :width], columns[:, :count])
@@ -91,6 +91,6 @@ def _turned_columns(factor: Array, k: int) -> Array:
             break
     floor = squares[_longest(squares)[0]] * noise(min(count, width))
     for row in range(width):
-        for item in range(count if squares[row] <= floor else 0):
-            columns[row, item] = 0.0
-    return columns
+        squares[row] *= squares[row] > floor
+    inverse_norms, tails, table = row_coins(squares, k)
+    return columns, inverse_norms, tails, table

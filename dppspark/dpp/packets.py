@@ -163,6 +163,8 @@ def _first_lanes(builder: Any, count: Any) -> Any:
 
 
 def _address(context: Any, builder: Any, kind: Any, row: Any, start: Any) -> Any:
+    if kind.layout != "C" or kind.dtype != types.float64:
+        raise TypeError(f"A packet needs a contiguous row of doubles, not {kind}.")
     data = context.make_array(kind)(context, builder, row).data
     return builder.bitcast(builder.gep(data, [start]), _VECTOR.as_pointer())
 

@@ -61,13 +61,23 @@ def uniform(state: Array) -> float:
 
 
 @leaf
-def categorical(weights: Array, state: Array) -> int:
-    """Draw an index in proportion to `weights`; -1 if they are all 0."""
+def _sum(weights: Array) -> float:
     total = 0.0
     for index in range(len(weights)):
         total += weights[index]
-    left = total * uniform(state)
-    for index in range(len(weights) if left > 0 else 0):
+    return total
+
+
+@leaf
+def categorical(weights: Array, state: Array) -> int:
+    """Draw an index in proportion to `weights`; -1 if they are all 0."""
+    left, start = _sum(weights) * uniform(state), 0
+    for _ in range(len(weights) // 32):  # a block's sum vectorises, and a running one does not
+        block = _sum(weights[start : start + 32])
+        if block >= left:
+            break
+        left, start = left - block, start + 32
+    for index in range(start, len(weights) if left > 0 else 0):
         left -= weights[index]
         if left <= 0:
             return index

@@ -104,25 +104,36 @@ def sample_by_rejection(
         _keep_proposing(kernel, span, coins, caps, state, _budget(kernel), picked)
 
 
-@compiled
-def _factor_coins(dense: Array, k: int) -> tuple[Array, Array, Array]:
-    """Return the rows' inverse norms, and the tails and table of their coins."""
-    diagonal, inverse_norms, top = np.empty(len(dense)), np.empty(len(dense)), 1e-300
-    for item in range(len(dense)):
-        diagonal[item] = dot(dense, item, dense, item, dense.shape[1])
-        top = max(top, diagonal[item])
-    for item in range(len(dense)):
-        inverse_norms[item] = 1 / np.sqrt(diagonal[item]) if diagonal[item] else 0.0
-        diagonal[item] /= top
-    coins = coins_for(diagonal, k)
+@step
+def row_coins(squares: Array, k: int) -> tuple[Array, Array, Array]:
+    """Return rows' inverse norms, and their coins' tails and table. This rescales `squares`."""
+    inverse_norms, top = np.empty(len(squares)), 1e-300
+    for square in squares:
+        top = max(top, square)
+    for item in range(len(squares)):
+        inverse_norms[item] = 1 / np.sqrt(squares[item]) if squares[item] else 0.0
+        squares[item] /= top
+    coins = coins_for(squares, k)
     return inverse_norms, coins.tails, coins.table
 
 
 @compiled
-def _sample_on_factor(
+def _factor_coins(dense: Array, k: int) -> tuple[Array, Array, Array]:
+    squares = np.empty(len(dense))
+    for item in range(len(dense)):
+        squares[item] = dot(dense, item, dense, item, dense.shape[1])
+    return row_coins(squares, k)
+
+
+@compiled
+def sample_on_factor(
     dense: Array, inverse_norms: Array, tails: Array, table: Array, keys: Array, each: bool
 ) -> Array:
-    """Take plain arrays: Numba spends a microsecond on each named tuple that Python passes."""
+    """Return ascending rows of a dense factor for the first keys, until the work runs out.
+
+    With `each`, every key has some forty whole proposals, on another stream, and a failure is all
+    -1. The arrays are plain, as Numba spends a microsecond on each named tuple that Python passes.
+    """
     count, k = len(dense), table.shape[1] - 1
     span, picked, state = new_span(count, k), np.empty(k, np.int32), np.empty(1, np.uint64)
     for item in range(count):
@@ -147,12 +158,8 @@ class FactorSampler:
     """Rejection sampling from the k-DPP of `F F'`, for a dense `F` and one k."""
 
     def __init__(self, dense: Array, k: int) -> None:
-        self.dense, self.k, self._coins = dense, k, _factor_coins(dense, k)
+        self.k, self._arrays = k, (dense, *_factor_coins(dense, k))
 
     def sample(self, keys: Array) -> Array:
         """Return ascending rows of `F` for the first keys, until another way would be cheaper."""
-        return _sample_on_factor(self.dense, *self._coins, keys, False)
-
-    def sample_each(self, keys: Array) -> Array:
-        """Give each key some forty whole proposals, on a stream of its own. A failure is all -1."""
-        return _sample_on_factor(self.dense, *self._coins, keys, True)
+        return sample_on_factor(*self._arrays, keys, False)

@@ -144,3 +144,8 @@ def test_a_row_that_overflows_or_a_negative_quality_is_named():
         DPP.from_features([[1, 2], [1e200, 0]])
     with pytest.raises(InputError, match="row 1 is negative"):
         DPP.from_features([[1, 2], [1, 0]], [1, -1])
+
+
+def test_a_factor_in_column_order_has_the_same_spectrum():
+    plain, turned = DPP(FEATURES), DPP(np.asfortranarray(FEATURES))
+    assert_array_equal(turned.spectrum.values, plain.spectrum.values)

@@ -33,7 +33,9 @@ class Spectrum:
     """
 
     def __init__(self, factor: Array) -> None:
-        self.factor = factor if factor.size else np.zeros((len(factor), 1))
+        self.factor = (
+            np.ascontiguousarray(factor, np.float64) if factor.size else np.zeros((len(factor), 1))
+        )
         self._parts: tuple[Array, Array] | None = None
 
     @property
