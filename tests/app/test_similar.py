@@ -1,6 +1,8 @@
 """Similar items, in a shop whose baskets are recipes and whose aisles cut across them."""
 
+import json
 from datetime import date
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -8,7 +10,7 @@ import pytest
 from chispa import assert_df_equality
 
 from dppspark import InputError
-from dppspark.app.commands import similar
+from dppspark.app.commands import check, similar
 from dppspark.spark import similar_items
 from tests.app.inputs.library import config_for
 
@@ -77,6 +79,20 @@ def test_the_command_publishes_the_same_rows_under_the_rules(spark, tmp_path, ta
     rules = {"eligible": "item_id % 7 > 0", "exclude": spark.sql("SELECT 1L AS item_id")}
     rows = similar_items(*frames, 3, DAY, text="name", kind="goes_with", basket="basket", **rules)
     assert_df_equality(rows, published, ignore_row_order=True, ignore_nullable=True)
+
+
+def test_baskets_need_no_user_and_no_run_date(spark, tmp_path, tables):
+    config = config_for(
+        tmp_path,
+        tables | {"events": tables["events"].drop(columns="user_id")},
+        items={"text": "name"},
+        similar={"kind": "goes_with", "basket": "basket", "output": {"path": f"{tmp_path}/out"}},
+    )
+    assert "1,000 rows read" in check.run(spark, config, None).checks["events"]
+    summary = similar.run(spark, config, None)
+    assert (summary.run_date, summary.slates.slates) == (DAY, NEW + 1)
+    recorded = json.loads(Path(summary.record).read_text())["summary"]
+    assert list(recorded["seconds"]) == ["read", "choose slates"]
 
 
 def test_companions_need_events(frames):

@@ -45,7 +45,10 @@ class CheckSummary(BaseModel):
 
 def run(spark: SparkSession, config: Config, run_date: date | None) -> CheckSummary:
     """Run every check that the config's sections call for, and report all failures together."""
-    checker = _Checker(spark, config, run_date or today(spark))
+    only_similar = config.similar.output and not config.output
+    checker = _Checker(
+        spark, config.for_similar if only_similar else config, run_date or today(spark)
+    )
     findings = {}
     failures: list[str] = []
     for name, check in checker.checks():

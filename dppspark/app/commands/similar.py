@@ -55,43 +55,30 @@ def run(spark: SparkSession, config: Config, run_date: date | None) -> SimilarSu
         spark, section.output or config.require("output").sibling("similar"), "similar"
     )
     table.check_writable()
-    run_date = resolve_run_date(spark, config, run_date, table.dates())
+    run_date = resolve_run_date(spark, config.for_similar, run_date, table.dates())
     baseline, rules = read_baseline(table, run_date), build_rules(spark, config, run_date)
     request = SlateRequest.of(k=section.k, diversity=section.diversity, rules=rules)
     with ExitStack() as scope:
         with stages("read"):
-            inputs = read_inputs(spark, _for_items(config), run_date, scope, needs_events=False)
+            inputs = read_inputs(spark, config.for_similar, run_date, scope, needs_events=False)
             table.check_types(anchor_id=inputs.ids.item, item_id=inputs.ids.item)
             read = count_inputs(inputs, {})
         warnings = check_inputs(read, baseline, config.gates, run_date, today(spark))
         with stages("choose slates"):
             slates = cached(serve_similar(inputs, request, section.spec, scope).slates, scope)
-            summary = SimilarSummary(
-                run_date=run_date,
-                k=section.k,
-                inputs=read,
-                slates=count_slates(slates, read.items),
-                figures=slate_figures(slates),
-                kind=section.kind,
-                output=masked(table.output.place),
-                seconds=stages.seconds,
-            )
+            counts, figures = count_slates(slates, read.items), slate_figures(slates)
+        summary = SimilarSummary(
+            run_date=run_date,
+            k=section.k,
+            inputs=read,
+            slates=counts,
+            figures=figures,
+            kind=section.kind,
+            output=masked(table.output.place),
+            seconds=stages.seconds,
+        )
         summary.warnings = warnings + check_slates(summary, baseline, config.gates)
         with stages("publish"):
-            rows = sum(summary.slates.rows.values())
+            rows = sum(counts.rows.values())
             summary.record = publish(table, similar_rows(slates), run_date, config, summary, rows)
     return summary
-
-
-def _for_items(config: Config) -> Config:
-    """Leave out what is about users' slates. A named basket takes the place of the user."""
-    events, candidates = config.events, config.candidates
-    if events is not None and (basket := config.similar.basket):
-        events = events.model_copy(
-            update={"columns": events.columns | {"user": basket}, "also": ()}
-        )
-    if candidates is not None:
-        candidates = candidates.model_copy(
-            update={"path": None, "table": None, "models": {}, "users": None}
-        )
-    return config.model_copy(update={"events": events, "candidates": candidates})

@@ -1,7 +1,7 @@
 """The validated config: one section per table of the TOML file."""
 
 from collections.abc import Iterator
-from typing import Any, TypeVar
+from typing import Any, Self, TypeVar
 
 from pydantic import BaseModel, PrivateAttr
 
@@ -59,6 +59,20 @@ class Config(Section):
         if is_expected and "max_short" not in self.gates.model_fields_set:
             return self.gates.model_copy(update={"max_short": 1.0})
         return self.gates
+
+    @property
+    def for_similar(self) -> Self:
+        """The config that `similar` reads: no users' own scores, and a basket as the user."""
+        events, candidates = self.events, self.candidates
+        if events is not None and (basket := self.similar.basket):
+            events = events.model_copy(
+                update={"columns": events.columns | {"user": basket}, "also": []}
+            )
+        if candidates is not None:
+            candidates = candidates.model_copy(
+                update={"path": None, "table": None, "models": {}, "users": None}
+            )
+        return self.model_copy(update={"events": events, "candidates": candidates})
 
     def require(self, name: str) -> Any:
         """Return the section called `name`, or raise an `InputError` if the file has none."""
