@@ -7,6 +7,7 @@ from pydantic import BaseModel
 from dppspark import InputError, __version__
 from dppspark.app.config import Config
 from dppspark.app.io.sources import read_source
+from dppspark.app.nightly.changes import Baseline, read_baseline
 from dppspark.app.publish.record import load_attachment, load_record, publish
 from dppspark.app.publish.tables import open_table
 
@@ -40,6 +41,8 @@ def test_a_record_describes_the_published_rows(spark, tmp_path):
     assert record.config["slates"]["k"] == 10
     assert record.inputs["items"]["files"] == [(tmp_path / "items.csv").as_uri()]
     assert SECRET not in file.read_text()
+
+    assert read_baseline(table, DAY) == Baseline()  # a summary with no counts stops no night
 
     file.write_text('{"record_version": 2}')
     with pytest.raises(InputError, match="newer dppspark"):

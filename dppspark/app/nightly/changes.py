@@ -7,7 +7,7 @@ from datetime import date, timedelta
 from operator import attrgetter
 from typing import Self
 
-from pydantic import BaseModel
+from pydantic import BaseModel, ValidationError
 
 from dppspark.app.config.gates import Gates
 from dppspark.app.nightly.tally import SlateCounts
@@ -74,7 +74,7 @@ def read_baseline(table: Table, run_date: date) -> Baseline:
     """Read the records that tonight is held against. A damaged one must not stop later nights."""
 
     def read(day: date) -> RecordedNight | None:
-        with suppress(InputError):
+        with suppress(InputError, ValidationError):
             if record := load_record(table, day):
                 return RecordedNight(**record.summary)
         return None
