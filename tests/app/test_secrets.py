@@ -28,6 +28,7 @@ SOURCES = [
 ]
 DOCUMENTS = [{"spark": {key: value}} for key, value in SETTINGS.items()]
 DOCUMENTS += [{"events": source} for source in SOURCES]
+DOCUMENTS += [{"evaluation": {"tables": {"with floors": SOURCES[1]}}}]
 
 
 @pytest.mark.parametrize("document", DOCUMENTS, ids=str)
@@ -51,7 +52,10 @@ def test_harmless_values_are_kept():
             "options": {"sep": ";", "multiLine": True},
             "where": "token=1",
         },
-        "rules": {"caps": {"token_type": 2}, "floors": {"options": {"red": 1}}},
+        "rules": {
+            "caps": {"token_type": 2, "options": {"red": 1}},
+            "floors": {"options": {"red": 1}},
+        },
         "spark": {"spark.master": "yarn", "spark.sql.shuffle.partitions": "8"},
     }
     assert masked(config) == config

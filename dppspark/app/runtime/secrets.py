@@ -53,7 +53,9 @@ def is_secret(key: str) -> bool:
     """Tell whether a dotted key is a Spark setting or reader option that may hold a credential."""
     if found := re.fullmatch(r"(?:spark\.)+(.+)", key, re.DOTALL):
         return not _HARMLESS_SETTING.fullmatch(found[1])
-    if found := re.search(r"(?:^|(?<!floors)\.)options\.(.+)", key, re.DOTALL):
+    if key.startswith(("rules.caps.", "rules.floors.")):  # an item column may be called `options`
+        return False
+    if found := re.search(r"(?:^|\.)options\.(.+)", key, re.DOTALL):
         return not _HARMLESS_OPTION.fullmatch(found[1])
     return False
 
