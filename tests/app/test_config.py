@@ -1,6 +1,7 @@
 import pytest
 
 from dppspark import InputError
+from dppspark.app.config import Config
 from dppspark.app.config.load import load_config
 from dppspark.app.config.output import Output
 from dppspark.app.config.places import with_places
@@ -140,3 +141,9 @@ def test_sections_are_required_and_found(load):
 def test_siblings():
     assert Output(path="out/slates/").sibling("weights").path == "out/slates_weights"
     assert Output(table="db.`my slates`").sibling("weights").table == "db.`my slates_weights`"
+
+
+def test_impressions_may_be_in_any_of_the_logs():
+    clicks, impressions = {"path": "a"}, {"path": "b", "columns": {"clicked": "label"}}
+    assert not Config.model_validate({"events": clicks | {"also": [clicks]}}).events.has_skips
+    assert Config.model_validate({"events": clicks | {"also": [impressions]}}).events.has_skips

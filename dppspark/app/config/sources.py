@@ -115,6 +115,11 @@ class EventsSection(EventSource):
 
     also: list[EventSource] = []
 
+    @property
+    def has_skips(self) -> bool:
+        """Whether any of the logs is an impression log."""
+        return super().has_skips or any(log.has_skips for log in self.also)
+
     def first_rows(self, count: int) -> Self:
         also = [log.first_rows(count) for log in self.also]
         return super().first_rows(count).model_copy(update={"also": also})
