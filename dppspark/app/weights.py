@@ -17,14 +17,8 @@ def configured_weights(config: Config) -> Weights:
     """Return `slates.weights`, or else the components' defaults."""
     given = config.slates.weights
     section = _candidates_for(config, given)
-    names = section.component_names
     try:
-        if isinstance(given, list) and len(given) != len(names):
-            raise InputError(
-                f"weights: expected {len(names)}, one for each of {', '.join(names)}, but found "
-                f"{len(given)}."
-            )
-        return Weights.read(given or section.default_weights, names)
+        return Weights.read(given or section.default_weights, section.component_names)
     except InputError as error:
         raise InputError(f"slates.{error} Correct it under [slates] in {config.file}.") from None
 

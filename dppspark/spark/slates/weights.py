@@ -68,6 +68,11 @@ class Weights:
             for name in set(weights) - set(names):
                 raise InputError(f"weights: no component {name!r} {did_you_mean(name, names)}.")
             weights = [weights.get(name, 0.0) for name in names]
+        if isinstance(weights, list | tuple) and len(weights) != len(names):
+            raise InputError(
+                f"weights: found {len(weights)} for {len(names)} components. Give one for each of "
+                f"{', '.join(names)}."
+            )
         return cls(names, simplex(weights, len(names)))  # type: ignore[arg-type]
 
     @classmethod

@@ -25,7 +25,7 @@ def test_weights_are_taken_in_order_or_by_name(weights, expected):
 @pytest.mark.parametrize(
     ("weights", "message"),
     [
-        ([1], "expected 2, one for each of taste, margin, but found 1"),
+        ([1], "found 1 for 2 components. Give one for each of taste, margin"),
         ({"margn": 1}, "no component 'margn' .did you mean 'margin'"),
     ],
 )
