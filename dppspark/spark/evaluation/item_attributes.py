@@ -34,12 +34,7 @@ def attribute_columns(
     require_columns(items, filter(None, [item, features, category]), "items")
     columns = [named(item).alias("item_id")]
     if features:
-        vectors = feature_column(items, features)
-        if not isinstance(type_of(items, features), ArrayType):
-            # An unknown item's struct is null, which Arrow refuses if it has a required field.
-            optional = F.when(named(features).isNotNull(), vectors)
-            vectors = F.struct(*(optional[name].alias(name) for name in ("indices", "values")))
-        columns.append(vectors.alias("features"))
+        columns.append(feature_column(items, features).alias("features"))
     if category:
         columns.append(cap_values(items, category).alias("categories"))
     return items.select(*columns).where("item_id IS NOT NULL")

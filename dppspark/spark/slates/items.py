@@ -72,11 +72,14 @@ def feature_column(items: DataFrame, name: str) -> Column:
             f"items: {name!r} is {kind.simpleString()}, but features must be an array of numbers, "
             "an ML vector, or a struct of indices and values."
         )
-    return F.struct(
-        size.alias("size"),
-        column["indices"].cast("array<int>").alias("indices"),
-        column["values"].cast("array<float>").alias("values"),
-    )
+    fields = {
+        "size": size,
+        "indices": column["indices"].cast("array<int>"),
+        "values": column["values"].cast("array<float>"),
+    }
+    # `when` makes each field nullable. Arrow refuses a null struct that has a required field.
+    present = named(name).isNotNull()
+    return F.struct(*(F.when(present, value).alias(key) for key, value in fields.items()))
 
 
 def _measured(frame: DataFrame) -> tuple[DataFrame, int, int]:
