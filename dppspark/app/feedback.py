@@ -33,6 +33,10 @@ class Holdout:
     min_value: float | None
     user_share: float
 
+    @property
+    def days(self) -> int:
+        return (self.last_day - self.first_day).days + 1
+
     @classmethod
     def before(
         cls, run_date: date, config: Config, own: EvaluationSection | None = None

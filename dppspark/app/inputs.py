@@ -13,6 +13,7 @@ from pyspark.sql import functions as F
 from dppspark.app.config import Config
 from dppspark.app.config.candidates import Candidates
 from dppspark.app.config.items import Items
+from dppspark.app.config.sources import with_run_date
 from dppspark.app.io.sources import read_events, read_source
 from dppspark.app.io.sources.reader import is_columnar
 from dppspark.app.nightly.plan import SlatePlan
@@ -110,7 +111,7 @@ def load_models(spark: SparkSession, section: Candidates, day: date) -> Models:
 def _with_derived(rows: DataFrame, section: Items, day: date) -> DataFrame:
     for name, sql in section.derived.items():
         try:
-            rows = rows.withColumn(name, F.expr(sql.replace("{run_date}", day.isoformat())))
+            rows = rows.withColumn(name, F.expr(with_run_date(sql, day)))
         except (AnalysisException, ParseException) as error:
             raise InputError(
                 f"items: Spark cannot use derived.{name} = {sql!r}: {first_line(error)} "

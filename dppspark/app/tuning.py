@@ -8,7 +8,7 @@ from typing import Any
 from pyspark.sql import SparkSession
 
 from dppspark.app.config import Config
-from dppspark.app.feedback import HeldOut, Holdout, hold_out
+from dppspark.app.feedback import Holdout, hold_out
 from dppspark.app.io.sources import read_source
 from dppspark.app.nightly.plan import make_plan
 from dppspark.app.runtime.progress import Stages
@@ -22,7 +22,7 @@ from dppspark.spark.tuning.window import Window
 @contextmanager
 def tuned_as_of(
     spark: SparkSession, config: Config, run_date: date, stages: Stages
-) -> Iterator[tuple[TuningResult, HeldOut]]:
+) -> Iterator[TuningResult]:
     """Tune on the days before `run_date`. The result's weights can be read inside the block."""
     search, request = search_of(config), make_plan(config, run_date).request
     search.check(len(request.scores), request.spec.mode)
@@ -31,11 +31,11 @@ def tuned_as_of(
         segments = read_source(spark, source, "tuning.segments", roles, others=False, day=run_date)
     is_table = config.candidates and config.candidates.is_table
     constant = names.index("diversity") if "diversity" in names and not is_table else None
-    with _window(spark, config, run_date, stages) as (window, held), ExitStack() as scope:
+    with _window(spark, config, run_date, stages) as window, ExitStack() as scope:
         with stages("search"), closing(_earlier_windows(spark, config, run_date)) as earlier:
             tuned = scope.enter_context(tuning_run(window, search, segments, earlier, constant))
         _check_evidence(tuned, config, Holdout.before(run_date, config))
-        yield tuned, held
+        yield tuned
 
 
 def search_of(config: Config) -> Search:
@@ -49,13 +49,11 @@ def search_of(config: Config) -> Search:
 
 
 @contextmanager
-def _window(
-    spark: SparkSession, config: Config, end: date, stages: Stages
-) -> Iterator[tuple[Window, HeldOut]]:
+def _window(spark: SparkSession, config: Config, end: date, stages: Stages) -> Iterator[Window]:
     holdout = Holdout.before(end, config)
     plan = make_plan(config, holdout.first_day)
     with hold_out(spark, config, holdout, plan, stages) as held:
-        yield Window(held.candidates, held.items, held.clicks, held.request, held.sample), held
+        yield Window(held.candidates, held.items, held.clicks, held.request, held.sample)
 
 
 def _earlier_windows(
@@ -69,7 +67,7 @@ def _earlier_windows(
         end = run_date - timedelta(back * section.holdout_days)
         with ExitStack() as scope:
             try:
-                window, _ = scope.enter_context(_window(spark, config, end, Stages()))
+                window = scope.enter_context(_window(spark, config, end, Stages()))
             except InputError:
                 return
             yield window

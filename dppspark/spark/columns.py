@@ -10,9 +10,14 @@ from pyspark.sql.types import ArrayType, DataType, StructType
 from dppspark.errors import InputError, did_you_mean
 
 
+def quoted(name: str) -> str:
+    """Quote one part of a SQL name."""
+    return "`" + name.replace("`", "``") + "`"
+
+
 def named(name: str) -> Column:
     """Return the column called `name`, read as plain text even if it has dots or backticks."""
-    return F.col("`" + name.replace("`", "``") + "`")
+    return F.col(quoted(name))
 
 
 def require_columns(frame: DataFrame, names: Iterable[str], table: str) -> None:

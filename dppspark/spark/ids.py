@@ -42,6 +42,14 @@ def match_ids(frame: DataFrame, column: str, like: DataType, table: str) -> Data
     return frame.withColumn(column, converted(ids, found, like, f"{table}: {column}"))
 
 
+def match_pairs(frame: DataFrame, user: DataType, item: DataType, table: str) -> DataFrame:
+    """Apply `match_ids` to whichever of `user_id` and `item_id` the frame has."""
+    for column, like in ("user_id", user), ("item_id", item):
+        if column in frame.columns:
+            frame = match_ids(frame, column, like, table)
+    return frame
+
+
 def converted(ids: Column, found: DataType, like: DataType, place: str) -> Column:
     """Return `ids` as the type `like`, failing the query on one that would change."""
     types = f"is {found.simpleString()} here but {like.simpleString()} in the other table"
@@ -49,7 +57,7 @@ def converted(ids: Column, found: DataType, like: DataType, place: str) -> Colum
         if found.simpleString() == "void":
             return ids.cast(like)
         raise InputError(f"{place} {types}. Cast one of them.")
-    # Whole numbers are the common ground: 17850.0 is "17850", and neither "007" nor 0.5 has a twin.
+    # Whole numbers are the common ground: 17850.0 is "17850", but "007" and 0.5 are refused.
     digits = ids.cast("string")
     if isinstance(found, FractionalType):
         exact = F.when(_within(ids, found) & (ids % 1 == 0), ids)

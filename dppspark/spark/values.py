@@ -14,7 +14,7 @@ from pyspark.sql import functions as F
 from pyspark.sql import types as T
 
 from dppspark.errors import InputError
-from dppspark.spark.columns import named, refusal, type_of
+from dppspark.spark.columns import named, quoted, refusal, type_of
 
 MISSING = ["", "NA", "N/A", "n/a", "#N/A", "NULL", "null", "None", "NaN", "nan", "\\N"]
 
@@ -31,11 +31,6 @@ _DAY_MONTH_YEAR = (
     r"^(\d\d?)[ -]([a-z]{3})(?:r?uary|ch|il|e|y|ust|t|t?ember|ober)?\.?,?[ -](\d{4}),?"
 )
 _YEAR_FIRST = r"^\d{4}[-/]\d\d?[-/]\d\d?([T ]|$)"
-
-
-def quoted(name: str) -> str:
-    """Quote one part of a SQL name."""
-    return "`" + name.replace("`", "``") + "`"
 
 
 def mentioned(columns: Iterable[str], sql: Iterable[str]) -> list[str]:

@@ -12,6 +12,7 @@ from rich.table import Table
 from rich.text import Text
 
 from dppspark.app.config import Config
+from dppspark.app.config.sources import with_run_date
 from dppspark.app.feedback import Holdout, hold_out
 from dppspark.app.io.sources import read_source
 from dppspark.app.io.storage import Location
@@ -115,7 +116,7 @@ def _unspoiled_weights(
             f"The published weights have seen these days, and would look too good on them. So "
             f"these were tuned again, on the days before {day}, and were not published."
         )
-        with tuned_as_of(spark, config, day, stages) as (tuned, _):
+        with tuned_as_of(spark, config, day, stages) as tuned:
             yield replace(Weights.of_table(tuned.weights), tuned_on=day), note
 
 
@@ -128,4 +129,4 @@ def _report_file(spark: SparkSession, config: Config, run_date: date) -> Locatio
             '"s3a://bucket/reports/{run_date}.html".'
         )
     path = path or f"{output.sibling('reports').place}/{{run_date}}.html"
-    return Location.of(spark, path.replace("{run_date}", str(run_date)))
+    return Location.of(spark, with_run_date(path, run_date))

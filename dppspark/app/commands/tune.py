@@ -84,7 +84,7 @@ def run(spark: SparkSession, config: Config, run_date: date | None) -> TuneSumma
     table, stages = weights_table(spark, config), Stages()
     table.check_writable()
     run_date = resolve_run_date(spark, config, run_date)
-    with tuned_as_of(spark, config, run_date, stages) as (tuned, _):
+    with tuned_as_of(spark, config, run_date, stages) as tuned:
         summary = _summary(tuned, config, run_date, masked(table.output.place), stages)
         with stages("publish"):
             summary.record = publish(table, tuned.weights, run_date, config, summary)

@@ -1,10 +1,8 @@
 """What every section of the config shares."""
 
-from typing import Annotated, Any, Self
+from typing import Any, Self
 
-from pydantic import BaseModel, ConfigDict, Field, model_validator
-
-Share = Annotated[float, Field(ge=0, le=1)]
+from pydantic import BaseModel, ConfigDict, model_validator
 
 
 class Section(BaseModel):

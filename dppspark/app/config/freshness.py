@@ -2,7 +2,8 @@
 
 from pydantic import NonNegativeInt, PositiveInt
 
-from dppspark.app.config.base import Section, Share
+from dppspark.app.config.base import Section
+from dppspark.slates.settings import Share
 
 
 class Freshness(Section):

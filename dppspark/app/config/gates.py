@@ -4,7 +4,8 @@ from datetime import date
 
 from pydantic import PositiveInt
 
-from dppspark.app.config.base import Section, Share
+from dppspark.app.config.base import Section
+from dppspark.slates.settings import Share
 
 
 class Gates(Section):

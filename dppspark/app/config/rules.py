@@ -4,8 +4,9 @@ from typing import Annotated, Any
 
 from pydantic import BeforeValidator, Field, PositiveFloat, PositiveInt, TypeAdapter
 
-from dppspark.app.config.base import Section, Share
+from dppspark.app.config.base import Section
 from dppspark.app.config.sources import Source
+from dppspark.slates.settings import Share
 
 
 class RuleTable(Source):

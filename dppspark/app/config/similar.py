@@ -4,10 +4,10 @@ from typing import Annotated, Self
 
 from pydantic import Field, model_validator
 
-from dppspark.app.config.base import Section, Share
+from dppspark.app.config.base import Section
 from dppspark.app.config.output import Output
 from dppspark.relevance.spec import SimilarSpec
-from dppspark.slates.settings import settings_for
+from dppspark.slates.settings import Share, settings_for
 from dppspark.slates.spec import MAX_K, SlateSpec
 
 

@@ -13,6 +13,11 @@ Format = Literal["parquet", "csv", "json", "orc", "delta", "iceberg"]
 _RUN_DATE = "{run_date}"
 
 
+def with_run_date(text: str, day: date) -> str:
+    """Fill in `{run_date}` in a path or in SQL."""
+    return text.replace(_RUN_DATE, day.isoformat())
+
+
 class Source(Located):
     """Files or a catalog table, and how to read them.
 
@@ -59,7 +64,7 @@ class Source(Located):
         def filled(text: Any) -> Any:
             if isinstance(text, list):
                 return [filled(part) for part in text]
-            return text and text.replace(_RUN_DATE, day.isoformat())
+            return text and with_run_date(text, day)
 
         return self.model_copy(update={"path": filled(self.path), "where": filled(self.where)})
 

@@ -8,7 +8,7 @@ from pyspark.sql import SparkSession
 from pyspark.sql.types import StructField, StructType
 
 from dppspark.app.io.storage import Location
-from dppspark.spark.values import quoted
+from dppspark.spark.columns import quoted
 
 _PATH_CATALOG = "dppspark_path_"
 

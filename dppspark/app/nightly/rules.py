@@ -3,12 +3,14 @@
 import re
 from dataclasses import replace
 from datetime import date
+from functools import partial
 from typing import Any
 
 from pyspark.sql import DataFrame, SparkSession
 
 from dppspark.app.config import Config
 from dppspark.app.config.rules import RuleTable
+from dppspark.app.config.sources import with_run_date
 from dppspark.app.io.sources import read_source
 from dppspark.app.nightly.freshness import shown_before
 from dppspark.app.publish.tables import Table
@@ -29,11 +31,7 @@ def build_rules(
         exclude["rules.exclude_items"] = _listed(spark, "item_id", listed)
     if placed := [(pin.item, pin.position) for pin in section.pin_items]:
         pins["rules.pin_items"] = _listed(spark, "item_id position", placed)
-
-    def dated(sql: str) -> str:
-        return sql.replace("{run_date}", run_date.isoformat())
-
-    users = None
+    dated, users = partial(with_run_date, day=run_date), None
     if config.users:
         users = read_source(spark, config.users, "users", ("user",), day=run_date)
     rules = Rules(

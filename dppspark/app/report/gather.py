@@ -75,7 +75,7 @@ def gather_findings(
                 "Candidates": _CANDIDATES[holdout.feedback],
                 "Baselines": "Under the same rules. Top-k and MMR rank by "
                 + ("the weights that suited top-k best." if is_tuned else "the same weights."),
-                "Most popular": f"What most users liked in the {_days(holdout)} days before.",
+                "Most popular": f"What most users liked in the {holdout.days} days before.",
             },
             components=request.scores,
             weights=_weight_counts(request.weights, relevant, evaluation.users),
@@ -99,17 +99,13 @@ def _references(
     for banned in rules.tables("exclude", held.request.columns, for_everyone=True):
         banned = match_ids(banned, "item_id", type_of(offered, "item_id"), "exclude")
         offered = offered.join(banned, "item_id", "anti")
-    since = holdout.first_day - timedelta(_days(holdout))
+    since = holdout.first_day - timedelta(holdout.days)
     ranked = cached(popularity(likes, offered, since), scope)
     excludes_seen = (config.candidates or Candidates()).spec.exclude_seen
     seen = held.history.where(F.lit(excludes_seen))
     if held.shown is not None:
         return pool_references(held.shown.join(seen, ["user_id", "item_id"], "anti"), ranked, k)
     return catalogue_references(relevant.select("user_id").distinct(), ranked, seen, k)
-
-
-def _days(holdout: Holdout) -> int:
-    return (holdout.last_day - holdout.first_day).days + 1
 
 
 def _category(config: Config, items: DataFrame) -> str | None:

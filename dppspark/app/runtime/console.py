@@ -11,10 +11,8 @@ from dppspark.app.runtime.secrets import masked
 _LOG_WIDTH = 120
 
 
-def print_summary(summary: BaseModel | None) -> None:
+def print_summary(summary: BaseModel) -> None:
     """Print a summary in its own layout if it has one, or else as a table of its fields."""
-    if summary is None:
-        return
     # Titles and ids are the user's text: brackets in them are not markup.
     console = Console(markup=False, emoji=False, highlight=False)
     if not console.is_terminal:

@@ -10,7 +10,7 @@ from pyspark.sql.types import ArrayType, DataType
 
 from dppspark.errors import InputError
 from dppspark.spark.columns import named, nested_items, require_columns, type_of
-from dppspark.spark.ids import match_ids
+from dppspark.spark.ids import match_pairs
 
 
 @dataclass(frozen=True)
@@ -56,10 +56,7 @@ class Comparison:
 
     def with_own_id_types(self, frame: DataFrame, table: str) -> DataFrame:
         """Cast whichever of `user_id` and `item_id` a frame has to the types of the slates."""
-        for column, like in ("user_id", type_of(self.frame, "user_id")), ("item_id", self.id_type):
-            if column in frame.columns:
-                frame = match_ids(frame, column, like, table)
-        return frame
+        return match_pairs(frame, type_of(self.frame, "user_id"), self.id_type, table)
 
     def slates(self, k: int) -> Column:
         """Return an array of every method's first k items. A missing slate is empty."""
@@ -101,6 +98,3 @@ def _group_rows(rows: DataFrame, name: str, number: int) -> DataFrame:
             F.when(distinct_ranks < F.size("ranked"), F.lit(name)).alias("unordered"),
         )
     )
-
-
-Lineup = Comparison

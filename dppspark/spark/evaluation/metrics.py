@@ -1,12 +1,14 @@
 """Score any slates against what users went on to choose."""
 
 from collections.abc import Mapping
+from contextlib import ExitStack
 
 import numpy as np
 from pyspark.sql import Column, DataFrame, Row
 from pyspark.sql import functions as F
 
 from dppspark.errors import InputError, did_you_mean
+from dppspark.spark.caching import cached
 from dppspark.spark.columns import named, require_columns
 from dppspark.spark.evaluation.comparison import Comparison
 from dppspark.spark.evaluation.exposure import exposure_metrics
@@ -73,13 +75,12 @@ def evaluate(
     if items is not None:
         items = attribute_columns(items, item_col, features_col, category_col)
         items = slates.with_own_id_types(items, "items")
-    users = _users(slates, relevant, k).persist()
-    try:
-        return _measure(
-            users, names, names.index(baseline), k, ItemAttributes(items, history), paired
+    with ExitStack() as scope:
+        users, attributes = (
+            cached(_users(slates, relevant, k), scope),
+            ItemAttributes(items, history),
         )
-    finally:
-        users.unpersist()
+        return _measure(users, names, names.index(baseline), k, attributes, paired)
 
 
 def _measure(

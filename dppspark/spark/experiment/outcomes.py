@@ -8,7 +8,7 @@ from pyspark.sql import functions as F
 
 from dppspark.errors import InputError
 from dppspark.spark.columns import require_columns, type_of
-from dppspark.spark.ids import match_ids
+from dppspark.spark.ids import match_pairs
 from dppspark.spark.values import as_number, try_cast
 
 SLATE = ["user_id", "run_date"]
@@ -34,9 +34,7 @@ def slate_places(slates: DataFrame, name: str) -> DataFrame:
 
 def with_ids_of(places: DataFrame, frame: DataFrame, name: str) -> DataFrame:
     """Give `frame` the id types of `places`."""
-    for column in ("user_id", "item_id"):
-        frame = match_ids(frame, column, type_of(places, column), name)
-    return frame
+    return match_pairs(frame, type_of(places, "user_id"), type_of(places, "item_id"), name)
 
 
 def published_dates(places: DataFrame) -> tuple[list[date], list[date]]:

@@ -51,8 +51,7 @@ def vector_block(items: DataFrame, name: str) -> Block:
     """Use a column of arrays or ML vectors, after a pass that checks that their lengths agree."""
     checked = item_table(items, Columns(features=name), Rules(), type_of(items, "item_id")).frame
     column = feature_column(items, name)
-    is_dense = isinstance(type_of(checked, "features"), ArrayType)
-    if not is_dense:
+    if not isinstance(type_of(checked, "features"), ArrayType):
         return Block(column, sparse_rows, None)
     if not isinstance(type_of(items, name), ArrayType):
         column = column["values"]
@@ -84,11 +83,8 @@ def identity_block(dense: bool) -> Block:
     Without it, a DPP takes two items with the same tags for copies. It then never shows both,
     however low `diversity` is, and runs out of directions once it has used every tag.
     """
-    return (
-        Block(id_hash("item_id"), _signs, 0)
-        if dense
-        else Block(id_hash("item_id"), _own_column, None)
-    )
+    key = id_hash("item_id")
+    return Block(key, _signs, 0) if dense else Block(key, _own_column, None)
 
 
 def _signs(keys: pa.Array) -> np.ndarray:

@@ -8,7 +8,7 @@ from pyspark.sql.types import NumericType
 from dppspark.arrays import Array, Ragged
 from dppspark.errors import InputError
 from dppspark.spark.columns import named, require_columns, type_of
-from dppspark.spark.ids import id_hash, match_ids
+from dppspark.spark.ids import id_hash, match_ids, match_pairs
 from dppspark.spark.slates.batches import UserBatch
 from dppspark.spark.slates.grouping import score_names
 from dppspark.spark.slates.rules import Columns
@@ -78,8 +78,7 @@ def _rows(users: Users, feedback: DataFrame, columns: Columns) -> DataFrame:
         _seconds(feedback).alias("time"),
         *([F.col("clicked").cast("boolean")] if "clicked" in feedback.columns else []),
     ).dropna(subset=["user_id", "item_id"])
-    rows = match_ids(rows, "user_id", users.user_type, "feedback")
-    rows = match_ids(rows, "item_id", users.item_type, "feedback")
+    rows = match_pairs(rows, users.user_type, users.item_type, "feedback")
     by_hash = id_hash("user_id", "item_id") < 0
     if "time" not in feedback.columns:
         return rows.withColumn("late", by_hash)

@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 from pyspark.sql import DataFrame
 
 from dppspark.errors import InputError
+from dppspark.spark.caching import cached
 from dppspark.spark.tuning import table
 from dppspark.spark.tuning.feedback import read_segments
 from dppspark.spark.tuning.grid import points_to_try
@@ -66,9 +67,9 @@ def tuning_run(
     sought = trial.weights_only if trial.keeps_budget else search
     points = trial.with_default(points_to_try(trial.hits, len(names), spec, sought, constant))
     tallies = trial.tally(points)
-    with small_batches(tallies.sparkSession, len(points)), ExitStack() as cached:
+    with small_batches(tallies.sparkSession, len(points)), ExitStack() as scope:
         if search.level == "user" and not (trial.keeps_budget and len(names) == 1):
-            cached.callback(tallies.persist().unpersist)
+            cached(tallies, scope)
         totals = add_up(tallies)
         curve = Curve.of(points, totals.folds, spec.k)
         if not curve.hit_rate.any():

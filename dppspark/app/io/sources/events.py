@@ -18,13 +18,13 @@ def read_events(
     events: EventsSection,
     before: date | None = None,
     keep_dropped: bool = False,
-    name: str = "events",
 ) -> DataFrame:
     """Read every log as `mark_events` does. Without `keep_dropped`, give only the usable rows."""
-    frame = _read_log(spark, events, name, before)
+    frame = _read_log(spark, events, "events", before)
     for number, log in enumerate(events.also):
-        other = _read_log(spark, log, f"{name}.also[{number}]", before)
-        _check_same_ids(frame, other, f"{name}.also[{number}]")
+        name = f"events.also[{number}]"
+        other = _read_log(spark, log, name, before)
+        _check_same_ids(frame, other, name)
         frame = frame.unionByName(other, allowMissingColumns=True)
     return frame if keep_dropped else frame.where(F.col("dropped").isNull()).drop("dropped")
 
