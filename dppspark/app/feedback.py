@@ -24,7 +24,7 @@ from dppspark.spark.values import is_before
 
 
 @dataclass(frozen=True)
-class Holdout:
+class HeldOutPeriod:
     """The days that are held out, and which of their events are hits."""
 
     first_day: date
@@ -40,7 +40,7 @@ class Holdout:
     @classmethod
     def before(
         cls, run_date: date, config: Config, own: EvaluationSection | None = None
-    ) -> "Holdout":
+    ) -> "HeldOutPeriod":
         """Return the days before `run_date`, as `[tuning]` describes them unless `own` does."""
         own, tuning = own or EvaluationSection(), config.tuning
         least = (
@@ -64,7 +64,7 @@ class Holdout:
 
 
 @dataclass(frozen=True)
-class HeldOut:
+class HeldOutNight:
     """The night of the first held-out day, which has seen none of the `clicks`.
 
     Attributes:
@@ -88,20 +88,20 @@ class HeldOut:
 
 @contextmanager
 def hold_out(
-    spark: SparkSession, config: Config, holdout: Holdout, plan: SlatePlan, stages: Stages
-) -> Iterator[HeldOut]:
+    spark: SparkSession, config: Config, period: HeldOutPeriod, plan: SlatePlan, stages: Stages
+) -> Iterator[HeldOutNight]:
     """Read the feedback, and the inputs that its users' slates would have been built from."""
-    _require_older_scores(config, holdout)
+    _require_older_scores(config, period)
     table = open_table(spark, config.require("output"), "slates")
     with ExitStack() as scope:
         with stages("read feedback"):
-            events = cached(_feedback(spark, config, holdout), scope)
+            events = cached(_feedback(spark, config, period), scope)
             clicks = events.where("hit").drop("hit")
-            _require_clicks(clicks, holdout)
-        pool = read_pool(table, config, holdout.first_day, plan, stages, scope)
-        inputs, shown = pool.inputs, events if holdout.feedback == "impressions" else None
+            _require_clicks(clicks, period)
+        pool = read_pool(table, config, period.first_day, plan, stages, scope)
+        inputs, shown = pool.inputs, events if period.feedback == "impressions" else None
         assert inputs.events is not None
-        yield HeldOut(
+        yield HeldOutNight(
             candidates=pool.candidates(clicks, shown),
             items=pool.items,
             request=pool.request,
@@ -113,29 +113,29 @@ def hold_out(
         )
 
 
-def _feedback(spark: SparkSession, config: Config, holdout: Holdout) -> DataFrame:
-    events = read_events(spark, config.require("events"), holdout.last_day + timedelta(1))
-    events = events.where(~is_before(holdout.first_day))
-    if holdout.user_share < 1:
-        events = events.where(in_share("user_id", holdout.user_share))
-    hit = is_like(holdout.min_value).alias("hit")
+def _feedback(spark: SparkSession, config: Config, period: HeldOutPeriod) -> DataFrame:
+    events = read_events(spark, config.require("events"), period.last_day + timedelta(1))
+    events = events.where(~is_before(period.first_day))
+    if period.user_share < 1:
+        events = events.where(in_share("user_id", period.user_share))
+    hit = is_like(period.min_value).alias("hit")
     events = events.select("user_id", "item_id", "time", "value", hit)
-    return events if holdout.feedback == "impressions" else events.where("hit")
+    return events if period.feedback == "impressions" else events.where("hit")
 
 
-def _require_clicks(clicks: DataFrame, holdout: Holdout) -> None:
+def _require_clicks(clicks: DataFrame, period: HeldOutPeriod) -> None:
     if clicks.isEmpty():
         raise InputError(
-            f"events: no event from {holdout.first_day} to {holdout.last_day} counts as a hit. "
+            f"events: no event from {period.first_day} to {period.last_day} counts as a hit. "
             "Check --run-date, holdout_days and min_value."
         )
 
 
-def _require_older_scores(config: Config, holdout: Holdout) -> None:
+def _require_older_scores(config: Config, period: HeldOutPeriod) -> None:
     table = config.candidates
     if table and table.is_table and not (table.is_dated or table.scores_are_older):
         raise InputError(
             f"candidates: the table has no date, so its scores may have seen the events from "
-            f"{holdout.first_day} on, which would judge them. Put {{run_date}} in its path or "
+            f"{period.first_day} on, which would judge them. Put {{run_date}} in its path or "
             "where. If the scores are older than that, set candidates.scores_are_older = true."
         )

@@ -11,8 +11,8 @@ from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql import functions as F
 
 from dppspark.app.config import Config
-from dppspark.app.config.candidates import Candidates
-from dppspark.app.config.items import Items
+from dppspark.app.config.candidates import CandidatesSection
+from dppspark.app.config.items import ItemsSection
 from dppspark.app.config.sources import with_run_date
 from dppspark.app.io.sources import read_events, read_source
 from dppspark.app.io.sources.reader import is_columnar
@@ -33,7 +33,7 @@ def read_inputs(
     spark: SparkSession, config: Config, day: date, scope: ExitStack, needs_events: bool = True
 ) -> Inputs:
     """Read the inputs of one date. What they cache is freed when `scope` is closed."""
-    section = config.candidates or Candidates()
+    section = config.candidates or CandidatesSection()
     log = config.require("events") if needs_events and not section.is_table else config.events
     raw = RawTables(
         events=read_events(spark, log, day, keep_dropped=True) if log else None,
@@ -70,7 +70,7 @@ def read_pool(
         return build_pool(inputs, replace(plan.request, rules=rules), scope, fitted)
 
 
-def read_items(spark: SparkSession, section: Items, day: date) -> DataFrame:
+def read_items(spark: SparkSession, section: ItemsSection, day: date) -> DataFrame:
     """Read the rows of `[items]`."""
     rows = read_source(spark, section, "items", ("item",), ("title",), day=day)
     rows = _with_derived(rows, section, day)
@@ -79,7 +79,7 @@ def read_items(spark: SparkSession, section: Items, day: date) -> DataFrame:
     return rows.withColumn("time", as_time(rows, "time", "items", section.time_format))
 
 
-def read_candidates(spark: SparkSession, section: Candidates, day: date) -> DataFrame:
+def read_candidates(spark: SparkSession, section: CandidatesSection, day: date) -> DataFrame:
     """Read the user's own candidates. Other columns than the scores are kept only for models."""
     required = ("user", "item", *section.scores)
     return read_source(spark, section, "candidates", required, others=bool(section.models), day=day)
@@ -99,7 +99,7 @@ def read_earlier_candidates(
     return day - timedelta(days), read_candidates(spark, config.candidates, day - timedelta(days))
 
 
-def load_models(spark: SparkSession, section: Candidates, day: date) -> Models:
+def load_models(spark: SparkSession, section: CandidatesSection, day: date) -> Models:
     """Load the latest model of each component that was fitted no later than `day`."""
     if not section.models:
         return {}
@@ -108,7 +108,7 @@ def load_models(spark: SparkSession, section: Candidates, day: date) -> Models:
     return {name: load_model(spark, place, day) for name, place in section.models.items()}
 
 
-def _with_derived(rows: DataFrame, section: Items, day: date) -> DataFrame:
+def _with_derived(rows: DataFrame, section: ItemsSection, day: date) -> DataFrame:
     for name, sql in section.derived.items():
         try:
             rows = rows.withColumn(name, F.expr(with_run_date(sql, day)))
@@ -120,7 +120,7 @@ def _with_derived(rows: DataFrame, section: Items, day: date) -> DataFrame:
     return rows
 
 
-def _read_newcomers(spark: SparkSession, section: Candidates, day: date) -> DataFrame | None:
+def _read_newcomers(spark: SparkSession, section: CandidatesSection, day: date) -> DataFrame | None:
     if section.users is None:
         return None
     return read_source(spark, section.users, "candidates.users", ("user",), others=False, day=day)

@@ -8,7 +8,7 @@ from typing import Any
 from pyspark.sql import SparkSession
 
 from dppspark.app.config import Config
-from dppspark.app.feedback import Holdout, hold_out
+from dppspark.app.feedback import HeldOutPeriod, hold_out
 from dppspark.app.io.sources import read_source
 from dppspark.app.nightly.plan import make_plan
 from dppspark.app.runtime.progress import Stages
@@ -34,7 +34,7 @@ def tuned_as_of(
     with _window(spark, config, run_date, stages) as window, ExitStack() as scope:
         with stages("search"), closing(_earlier_windows(spark, config, run_date)) as earlier:
             tuned = scope.enter_context(tuning_run(window, search, segments, earlier, constant))
-        _check_evidence(tuned, config, Holdout.before(run_date, config))
+        _check_evidence(tuned, config, HeldOutPeriod.before(run_date, config))
         yield tuned
 
 
@@ -50,9 +50,9 @@ def search_of(config: Config) -> Search:
 
 @contextmanager
 def _window(spark: SparkSession, config: Config, end: date, stages: Stages) -> Iterator[Window]:
-    holdout = Holdout.before(end, config)
-    plan = make_plan(config, holdout.first_day)
-    with hold_out(spark, config, holdout, plan, stages) as held:
+    period = HeldOutPeriod.before(end, config)
+    plan = make_plan(config, period.first_day)
+    with hold_out(spark, config, period, plan, stages) as held:
         yield Window(held.candidates, held.items, held.clicks, held.request, held.sample)
 
 
@@ -73,13 +73,13 @@ def _earlier_windows(
             yield window
 
 
-def _check_evidence(tuned: TuningResult, config: Config, holdout: Holdout) -> None:
+def _check_evidence(tuned: TuningResult, config: Config, period: HeldOutPeriod) -> None:
     """Refuse to let a handful of hits decide what every user is served."""
     hits = tuned.curve.hit_rate.max() * tuned.clicks
     if hits < config.tuning.min_hits:
         raise InputError(
             f"tuning: the best slates hold only {hits:.0f} of the {tuned.clicks:,} items chosen "
-            f"from {holdout.first_day} to {holdout.last_day}, too few to tell settings apart. "
+            f"from {period.first_day} to {period.last_day}, too few to tell settings apart. "
             f"Nothing was published. Raise tuning.holdout_days, or lower tuning.min_hits "
             f"(now {config.tuning.min_hits})."
         )

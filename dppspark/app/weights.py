@@ -7,7 +7,7 @@ from datetime import date
 from pyspark.sql import SparkSession
 
 from dppspark.app.config import Config
-from dppspark.app.config.candidates import Candidates
+from dppspark.app.config.candidates import CandidatesSection
 from dppspark.app.publish.tables import Table, open_table
 from dppspark.errors import InputError
 from dppspark.spark.slates.weights import Weights
@@ -47,9 +47,9 @@ def latest_weights(spark: SparkSession, config: Config, run_date: date) -> Weigh
         ) from None
 
 
-def _candidates_for(config: Config, weights: Collection | None) -> Candidates:
+def _candidates_for(config: Config, weights: Collection | None) -> CandidatesSection:
     """Return `[candidates]`. If it lists no components, it gets those that `weights` are for."""
-    section = config.candidates or Candidates()
+    section = config.candidates or CandidatesSection()
     if section.is_table:
         return section
     try:

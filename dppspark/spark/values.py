@@ -70,7 +70,7 @@ def as_number(frame: DataFrame, column: str, name: str) -> Column:
     return F.when(~is_missing(column), F.coalesce(try_cast(column, "double"), failure))
 
 
-def as_id(text: Column, column: str, role: str, name: str) -> Column:
+def checked_for_floats(text: Column, column: str, role: str, name: str) -> Column:
     """Pass on the ids in a CSV `column`, but refuse those that were saved as floating point.
 
     pandas and spreadsheets do that to some files and not to others, which splits one id in two.
@@ -84,7 +84,7 @@ def as_id(text: Column, column: str, role: str, name: str) -> Column:
     return F.when(is_float, refuse(f"{name}: {column} holds", text, advice)).otherwise(text)
 
 
-def as_listed_id(text: Column, column: str) -> Column:
+def checked_for_totals(text: Column, column: str) -> Column:
     """Pass on the ids of a CSV item table, but refuse a spreadsheet's total: it would be shown."""
     advice = (
         ", which looks like a spreadsheet's total. Delete that row or, if it is an item, set "
@@ -94,7 +94,7 @@ def as_listed_id(text: Column, column: str) -> Column:
     return F.when(is_total, refuse(f"items: {column} holds", text, advice)).otherwise(text)
 
 
-def as_single_id(text: Column, column: str, name: str) -> Column:
+def checked_for_lists(text: Column, column: str, name: str) -> Column:
     """Pass on the item ids in `column`, but refuse a list of ids that was left as text."""
     advice = (
         f", which looks like a list of ids. Set columns.item under [{name}] to "

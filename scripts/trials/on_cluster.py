@@ -1,4 +1,4 @@
-"""Run every job with spark-submit on a standalone cluster, and compare with local mode.
+"""Run the `JOBS` with spark-submit on a standalone cluster, and compare with local mode.
 
     scripts/pack.sh
     scripts/standalone.sh python -m scripts.trials.on_cluster dist/dppspark-env.tar.gz [JOB...]

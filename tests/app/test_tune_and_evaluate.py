@@ -13,7 +13,7 @@ from rich.console import Console
 
 from dppspark.app.commands import evaluate, tune
 from dppspark.app.config import Config
-from dppspark.app.config.candidates import Candidates
+from dppspark.app.config.candidates import CandidatesSection
 from dppspark.app.demo.site import RUN_DATE, write_site
 from dppspark.app.weights import latest_weights, weights_table
 from dppspark.errors import InputError
@@ -186,7 +186,7 @@ def test_the_latest_weights_not_after_the_run_date_are_taken(spark, site, rewrit
 
 
 def test_weights_for_other_components_or_another_mode_are_refused(spark, site, rewritten):
-    own = Candidates(path="scores")
+    own = CandidatesSection(path="scores")
     with pytest.raises(InputError, match=r"tuned for the components long_term.*this run has score"):
         latest_weights(spark, rewritten[0].model_copy(update={"candidates": own}), RUN_DATE)
     sampling = site.config("rewritten", site.with_other_feedback(), slates={"mode": "sample"})

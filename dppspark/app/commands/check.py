@@ -11,8 +11,8 @@ from pyspark.sql import functions as F
 
 from dppspark.app import mondrian
 from dppspark.app.config import Config
-from dppspark.app.config.candidates import Candidates
-from dppspark.app.config.items import Items
+from dppspark.app.config.candidates import CandidatesSection
+from dppspark.app.config.items import ItemsSection
 from dppspark.app.config.sources import EventsSection, Source
 from dppspark.app.inputs import load_models, read_candidates, read_earlier_candidates, read_items
 from dppspark.app.io.sources import read_events, read_source
@@ -57,7 +57,7 @@ def run(spark: SparkSession, config: Config, run_date: date | None) -> CheckSumm
         except Exception as error:
             if (message := user_message(error)) is None:
                 raise
-            if not any(failure.endswith(message) for failure in failures):  # one line a mistake
+            if not any(failure.endswith(message) for failure in failures):  # report each once
                 is_placed = message.startswith((name, "rules", "users", "events"))
                 failures.append(message if is_placed else f"{name}: {message}")
     if len(failures) > 1:
@@ -100,13 +100,13 @@ class _Checker:
         first, last = times.collect()[0]
         return f"{_tried(rows)}; " + (f"times from {first} to {last}" if first else "no times")
 
-    def _items(self, section: Items) -> str:
+    def _items(self, section: ItemsSection) -> str:
         rows = with_vectors(read_items(self.spark, section, self.day), section)
         described = with_labels(rows, section).withColumn("new", F.lit(False))
         by_each_tag(build_rules(self.spark, self.config, self.day), section).check(described)
         return _tried(rows.withColumns({n: as_number(rows, n, "items") for n in section.numeric}))
 
-    def _candidates(self, section: Candidates) -> str:
+    def _candidates(self, section: CandidatesSection) -> str:
         return _tried(
             with_numeric_scores(read_candidates(self.spark, section, self.day), section.scores)
         )

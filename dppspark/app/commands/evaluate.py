@@ -13,7 +13,7 @@ from rich.text import Text
 
 from dppspark.app.config import Config
 from dppspark.app.config.sources import with_run_date
-from dppspark.app.feedback import Holdout, hold_out
+from dppspark.app.feedback import HeldOutPeriod, hold_out
 from dppspark.app.io.sources import read_source
 from dppspark.app.io.storage import Location
 from dppspark.app.nightly.dates import resolve_run_date
@@ -65,21 +65,21 @@ class EvaluateSummary(BaseModel):
 def run(spark: SparkSession, config: Config, run_date: date | None) -> EvaluateSummary:
     """Score the slates of the first held-out day, and their baselines, and write the report."""
     run_date, stages = resolve_run_date(spark, config, run_date), Stages()
-    holdout = Holdout.before(run_date, config, config.evaluation)
+    period = HeldOutPeriod.before(run_date, config, config.evaluation)
     file = _report_file(spark, config, run_date)
-    tables = dict(_other_slates(spark, config, holdout.first_day))
-    with _unspoiled_weights(spark, config, holdout.first_day, stages) as (tuned, note):
-        plan = make_plan(config, holdout.first_day, tuned)
-        with hold_out(spark, config, holdout, plan, stages) as held, stages("compare"):
-            findings = gather_findings(held, config, plan, holdout, tables)
+    tables = dict(_other_slates(spark, config, period.first_day))
+    with _weights_before(spark, config, period.first_day, stages) as (tuned, note):
+        plan = make_plan(config, period.first_day, tuned)
+        with hold_out(spark, config, period, plan, stages) as held, stages("compare"):
+            findings = gather_findings(held, config, plan, period, tables)
     if note:
         findings.settings["Weights"] = note
     with stages("report"):
         file.write_text(render(findings))
     return EvaluateSummary(
         verdict=verdict(findings.evaluation, SERVED),
-        first_day=holdout.first_day,
-        last_day=holdout.last_day,
+        first_day=period.first_day,
+        last_day=period.last_day,
         tuned_on=plan.blend.tuned_on,
         slates=findings.settings["Slates"],
         note=note,
@@ -99,7 +99,7 @@ def _other_slates(
 
 
 @contextmanager
-def _unspoiled_weights(
+def _weights_before(
     spark: SparkSession, config: Config, day: date, stages: Stages
 ) -> Iterator[tuple[Weights | None, str]]:
     """Give weights that have seen no event from `day` on, or None if the slates are not tuned.

@@ -13,8 +13,8 @@ from rich.text import Text
 
 from dppspark import __version__
 from dppspark.app.config import Config
-from dppspark.app.config.experiment import Experiment
-from dppspark.app.config.freshness import Freshness
+from dppspark.app.config.experiment import ExperimentSection
+from dppspark.app.config.freshness import FreshnessSection
 from dppspark.app.config.rules import RulesSection
 from dppspark.app.config.slates import SlatesSection
 from dppspark.app.inputs import read_pool
@@ -142,9 +142,9 @@ def _as_run(
     tables = {name: getattr(config.rules, name) for name in _RULE_TABLES}
     sections = {
         "slates": SlatesSection(**recorded["slates"]),
-        "freshness": Freshness(**recorded["freshness"]),
+        "freshness": FreshnessSection(**recorded["freshness"]),
         "rules": RulesSection(**recorded["rules"] | tables),
-        "experiment": Experiment(**recorded.get("experiment", {})),
+        "experiment": ExperimentSection(**recorded.get("experiment", {})),
     }
     config, blend = config.model_copy(update=sections), Blend(**record.summary["blend"])
     if blend.tuned_on:

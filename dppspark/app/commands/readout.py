@@ -14,7 +14,7 @@ from rich.table import Table as Grid
 from rich.text import Text
 
 from dppspark.app.config import Config
-from dppspark.app.feedback import Holdout
+from dppspark.app.feedback import HeldOutPeriod
 from dppspark.app.inputs import read_pool
 from dppspark.app.io.sources import read_events
 from dppspark.app.nightly.dates import resolve_run_date
@@ -89,7 +89,7 @@ def run(spark: SparkSession, config: Config, run_date: date | None) -> ReadoutSu
                 cached(events, scope) if others else events,
                 holdout=config.experiment.holdout,
                 days=section.days,
-                min_value=Holdout.before(run_date, config, config.evaluation).min_value,
+                min_value=HeldOutPeriod.before(run_date, config, config.evaluation).min_value,
                 alternatives=others,
             )
     return ReadoutSummary(readout=found, seconds=stages.seconds)

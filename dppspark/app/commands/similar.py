@@ -13,7 +13,7 @@ from dppspark.app.nightly.changes import RecordedNight, read_baseline
 from dppspark.app.nightly.dates import resolve_run_date
 from dppspark.app.nightly.gates import check_inputs, check_slates
 from dppspark.app.nightly.rules import build_rules
-from dppspark.app.nightly.tally import count_slates
+from dppspark.app.nightly.slate_counts import count_slates
 from dppspark.app.publish.record import publish
 from dppspark.app.publish.tables import open_table
 from dppspark.app.runtime.progress import Stages

@@ -15,8 +15,8 @@ from dppspark.app.nightly.freshness import previous_date
 from dppspark.app.nightly.gates import check_inputs, check_slates
 from dppspark.app.nightly.plan import load_plan
 from dppspark.app.nightly.rules import build_rules
+from dppspark.app.nightly.slate_counts import count_slates
 from dppspark.app.nightly.summary import RunSummary
-from dppspark.app.nightly.tally import count_slates
 from dppspark.app.publish.record import publish
 from dppspark.app.publish.tables import Table, open_table
 from dppspark.app.runtime.progress import Stages

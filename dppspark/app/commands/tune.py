@@ -11,7 +11,7 @@ from rich.table import Table
 from rich.text import Text
 
 from dppspark.app.config import Config
-from dppspark.app.feedback import Holdout
+from dppspark.app.feedback import HeldOutPeriod
 from dppspark.app.nightly.dates import resolve_run_date
 from dppspark.app.publish.record import publish
 from dppspark.app.runtime.progress import Stages
@@ -94,12 +94,12 @@ def run(spark: SparkSession, config: Config, run_date: date | None) -> TuneSumma
 def _summary(
     tuned: TuningResult, config: Config, run_date: date, output: str, stages: Stages
 ) -> TuneSummary:
-    holdout = Holdout.before(run_date, config)
+    period = HeldOutPeriod.before(run_date, config)
     return TuneSummary(
         run_date=run_date,
         output=output,
-        first_day=holdout.first_day,
-        last_day=holdout.last_day,
+        first_day=period.first_day,
+        last_day=period.last_day,
         users=tuned.users,
         clicks=tuned.clicks,
         points=len(tuned.curve.points),

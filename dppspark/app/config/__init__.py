@@ -6,12 +6,12 @@ from typing import Any, Self, TypeVar
 from pydantic import BaseModel, PrivateAttr
 
 from dppspark.app.config.base import Section
-from dppspark.app.config.candidates import Candidates, UserTable
+from dppspark.app.config.candidates import CandidatesSection, UserTable
 from dppspark.app.config.evaluation import EvaluationSection, ReadoutSection
-from dppspark.app.config.experiment import Experiment
-from dppspark.app.config.freshness import Freshness
+from dppspark.app.config.experiment import ExperimentSection
+from dppspark.app.config.freshness import FreshnessSection
 from dppspark.app.config.gates import Gates
-from dppspark.app.config.items import Items
+from dppspark.app.config.items import ItemsSection
 from dppspark.app.config.mondrian import Mondrian
 from dppspark.app.config.output import Output
 from dppspark.app.config.rules import RulesSection
@@ -19,7 +19,7 @@ from dppspark.app.config.similar import SimilarSection
 from dppspark.app.config.slates import SlatesSection
 from dppspark.app.config.sources import EventsSection
 from dppspark.app.config.spark import SparkSettings
-from dppspark.app.config.tuning import Tuning
+from dppspark.app.config.tuning import TuningSection
 from dppspark.errors import InputError
 
 S = TypeVar("S", bound=BaseModel)
@@ -29,15 +29,15 @@ class Config(Section):
     """A whole config file. Each command asks for the sections it needs with `require`."""
 
     events: EventsSection | None = None
-    items: Items | None = None
-    candidates: Candidates | None = None
+    items: ItemsSection | None = None
+    candidates: CandidatesSection | None = None
     slates: SlatesSection = SlatesSection()
     rules: RulesSection = RulesSection()
     users: UserTable | None = None
-    experiment: Experiment = Experiment()
-    freshness: Freshness = Freshness()
+    experiment: ExperimentSection = ExperimentSection()
+    freshness: FreshnessSection = FreshnessSection()
     gates: Gates = Gates()
-    tuning: Tuning = Tuning()
+    tuning: TuningSection = TuningSection()
     evaluation: EvaluationSection = EvaluationSection()
     readout: ReadoutSection = ReadoutSection()
     similar: SimilarSection = SimilarSection()
@@ -54,7 +54,7 @@ class Config(Section):
 
     @property
     def slate_gates(self) -> Gates:
-        """The gates on users' slates. Under `only_seen`, a short history is no fault."""
+        """The gates on users' slates. Under `only_seen`, short slates are expected."""
         is_expected = self.candidates is not None and self.candidates.only_seen
         if is_expected and "max_short" not in self.gates.model_fields_set:
             return self.gates.model_copy(update={"max_short": 1.0})

@@ -34,7 +34,7 @@ class AlsSection(Section, AlsSpec):  # type: ignore[misc]
     """The fields of an `AlsSpec`."""
 
 
-class Candidates(Source, CandidateSpec):  # type: ignore[misc]
+class CandidatesSection(Source, CandidateSpec):  # type: ignore[misc]
     """A table of candidates if `path` or `table` is set, or else the fields of a `CandidateSpec`.
 
     Attributes:

@@ -10,7 +10,7 @@ from dppspark.app.config.tuning import Feedback, UserShare
 from dppspark.slates.settings import names_of, one_of
 from dppspark.slates.spec import SlateSpec
 
-Baseline = Literal["mmr", "msd", "components", "blends", "frontier"]
+BaselineFamily = Literal["mmr", "msd", "components", "blends", "frontier"]
 
 
 class SlatesTable(Source):
@@ -39,7 +39,7 @@ class EvaluationSection(Section):
     feedback: Feedback | None = None
     min_value: float | None = None
     user_share: UserShare | None = None
-    baselines: tuple[Baseline, ...] = ("mmr", "components", "blends", "frontier")
+    baselines: tuple[BaselineFamily, ...] = ("mmr", "components", "blends", "frontier")
     tables: dict[str, SlatesTable] = {}
     category: str | None = None
     examples: NonNegativeInt = 3

@@ -7,7 +7,7 @@ from pydantic import Field
 from dppspark.app.config.base import Section
 
 
-class Experiment(Section):
+class ExperimentSection(Section):
     """An A/B test of the slates against top-k.
 
     Attributes:

@@ -6,7 +6,7 @@ from dppspark.app.config.base import Section
 from dppspark.slates.settings import Share
 
 
-class Freshness(Section):
+class FreshnessSection(Section):
     """How a slate responds to the slates published on earlier dates.
 
     Attributes:

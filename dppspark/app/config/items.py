@@ -4,7 +4,7 @@ from dppspark.app.config.sources import Source
 from dppspark.spark.features.spec import FeatureSpec
 
 
-class Items(FeatureSpec, Source):
+class ItemsSection(FeatureSpec, Source):
     """The catalogue, and the `FeatureSpec` that makes two of its items alike.
 
     Attributes:

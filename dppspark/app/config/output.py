@@ -16,7 +16,7 @@ class Output(Located):
         """Return the table beside this one whose name ends in `_suffix`."""
         if self.path:
             path = self.path.rstrip("/")
-            is_bucket = re.fullmatch(r"\w+://[^/]+", path)  # beside which is another's bucket
+            is_bucket = re.fullmatch(r"\w+://[^/]+", path)  # a sibling would be another bucket
             beside = f"{path}/_dppspark/{suffix}" if is_bucket else f"{path}_{suffix}"
             return self.model_copy(update={"path": beside})
         name = self.place

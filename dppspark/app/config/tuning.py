@@ -20,7 +20,7 @@ class Segments(Source):
     roles = ("user", "segment")
 
 
-class Tuning(Section, Search):  # type: ignore[misc]
+class TuningSection(Section, Search):  # type: ignore[misc]
     """The fields of a `Search`, and what `tune` learns from.
 
     Attributes:

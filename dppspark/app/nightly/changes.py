@@ -1,4 +1,4 @@
-"""What tonight has lost, beside the nights that were published before it."""
+"""Falls in the inputs or in variety, compared with the nights that are already published."""
 
 from collections.abc import Callable, Iterator
 from contextlib import suppress
@@ -10,7 +10,7 @@ from typing import Self
 from pydantic import BaseModel, ValidationError
 
 from dppspark.app.config.gates import Gates
-from dppspark.app.nightly.tally import SlateCounts
+from dppspark.app.nightly.slate_counts import SlateCounts
 from dppspark.app.publish.record import load_record
 from dppspark.app.publish.tables import Table
 from dppspark.errors import InputError
@@ -33,7 +33,7 @@ class RecordedNight(BaseModel):
 
 @dataclass(frozen=True)
 class Baseline:
-    """The nights that tonight is held against.
+    """The nights that tonight is compared with.
 
     Attributes:
         previous: The latest one that is not after the run date.
@@ -71,7 +71,7 @@ class Baseline:
 
 
 def read_baseline(table: Table, run_date: date) -> Baseline:
-    """Read the records that tonight is held against. A damaged one must not stop later nights."""
+    """Read the records to compare tonight with. A damaged one must not stop later nights."""
 
     def read(day: date) -> RecordedNight | None:
         with suppress(InputError, ValidationError):

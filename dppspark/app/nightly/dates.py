@@ -17,7 +17,7 @@ def resolve_run_date(
 ) -> date:
     """Return `run_date` if given, else today, or the day after the last event of an ended log.
 
-    If later dates than that are `published`, the log is no old one: its feed has died.
+    If later dates are already `published`, events have stopped arriving, and that is an error.
     """
     if run_date is not None:
         return run_date

@@ -28,7 +28,7 @@ def last_ordinary_day(by_day: Mapping[date, int]) -> date:
 def missed_volume(by_day: Mapping[date, int], day: date) -> int | None:
     """Return the events that `day` would usually have, if it has some but far fewer.
 
-    A day of the week that is always quiet is held only to its own standard.
+    A day of the week that is always quiet is compared only with itself.
     """
     recent = [events for other, events in sorted(by_day.items()) if other < day][-_RECENT_DAYS:]
     if not recent:

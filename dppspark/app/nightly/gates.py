@@ -7,7 +7,7 @@ from typing import NamedTuple
 from dppspark.app.config.gates import Gates
 from dppspark.app.nightly.changes import Baseline, RecordedNight, collapse, input_losses
 from dppspark.app.nightly.feed import last_ordinary_day, missed_volume
-from dppspark.app.nightly.tally import by_reason
+from dppspark.app.nightly.slate_counts import by_reason
 from dppspark.errors import InputError
 from dppspark.spark.recommender.counts import InputCounts
 from dppspark.spark.recommender.events import QUIET_DAYS

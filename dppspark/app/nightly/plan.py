@@ -34,7 +34,7 @@ class Blend(BaseModel):
 
 @dataclass(frozen=True)
 class SlatePlan:
-    """All that the selection is told but the rules, and how the summary describes it."""
+    """A night's request, without its rules, and the blend as the summary describes it."""
 
     request: SlateRequest
     blend: Blend

@@ -12,7 +12,7 @@ from dppspark.app.config import Config
 from dppspark.app.nightly.changes import RecordedNight
 from dppspark.app.nightly.decisions import Decisions
 from dppspark.app.nightly.plan import Blend, SlatePlan
-from dppspark.app.nightly.tally import SlateCounts, by_reason
+from dppspark.app.nightly.slate_counts import SlateCounts, by_reason
 from dppspark.app.runtime.secrets import masked
 from dppspark.spark.budget.figures import SlateFigures
 
@@ -72,16 +72,16 @@ class RunSummary(RecordedNight):
         return Group(Text(headline, "bold green"), table, *warnings)
 
     def _lines(self) -> Iterator[tuple[str, ...]]:
-        inputs, tally, rows = self.inputs, self.slates, sum(self.slates.rows.values())
-        yield "users", f"{tally.users:,} known", _some(tally.no_slate, "without a slate")
+        inputs, slates, rows = self.inputs, self.slates, sum(self.slates.rows.values())
+        yield "users", f"{slates.users:,} known", _some(slates.no_slate, "without a slate")
         yield (
             "slates",
             f"k = {self.k}, {self.mode}",
-            f"{tally.fallback / tally.slates:.1%} fallback",
-            _some(tally.short, "short") or "none short",
-            f"{tally.holdout:,} in the holdout" if tally.holdout else "",
+            f"{slates.fallback / slates.slates:.1%} fallback",
+            _some(slates.short, "short") or "none short",
+            f"{slates.holdout:,} in the holdout" if slates.holdout else "",
         )
-        shares = ", ".join(f"{count / rows:.1%} {source}" for source, count in tally.rows.items())
+        shares = ", ".join(f"{count / rows:.1%} {source}" for source, count in slates.rows.items())
         yield "rows", f"{rows:,} ({shares})"
         yield "blend", self.blend.describe()
         yield "ranker", self.ranker
@@ -98,18 +98,18 @@ class RunSummary(RecordedNight):
         yield "items", f"{inputs.items:,}", *(f"{n:,} {x}" for x, n in inputs.item_notes.items())
         yield (
             "candidates",
-            f"{tally.candidates:,}",
-            _some(tally.dropped_candidates, "dropped"),
-            _some(tally.withheld_candidates, "withheld"),
+            f"{slates.candidates:,}",
+            _some(slates.dropped_candidates, "dropped"),
+            _some(slates.withheld_candidates, "withheld"),
         )
         for name, counts in inputs.rules.items():
             yield name, f"{counts.read:,} rows read, {counts.applied:,} applied"
         yield (
             "gave way",
-            by_reason(tally.unmet | ({"pins": n} if (n := tally.dropped_pins) else {})),
+            by_reason(slates.unmet | ({"pins": n} if (n := slates.dropped_pins) else {})),
         )
-        if tally.churn is not None:
-            yield "churn", f"{tally.churn:.1%} of items are new since {self.churn_since}"
+        if slates.churn is not None:
+            yield "churn", f"{slates.churn:.1%} of items are new since {self.churn_since}"
         stages = ", ".join(f"{stage} {took:.1f}" for stage, took in self.seconds.items())
         yield "seconds", f"{sum(self.seconds.values()):.1f} ({stages})"
         yield "record", masked(self.record or "")
@@ -131,17 +131,17 @@ def _some(counts: dict[str, int], what: str) -> str:
     return f"{sum(counts.values()):,} {what} ({by_reason(counts)})" if counts else ""
 
 
-def _warnings(config: Config, blend: Blend, tally: SlateCounts) -> Iterator[str]:
+def _warnings(config: Config, blend: Blend, slates: SlateCounts) -> Iterator[str]:
     section = config.slates
     if blend.tuned_on and (section.weights or section.diversity is not None):
         yield (
             "Tuning overrides slates.weights and slates.diversity. To use those, set "
             "slates.use_tuned = false."
         )
-    if places := tally.unmet.get("floors"):
+    if places := slates.unmet.get("floors"):
         yield f"{places:,} places under floors were not met: no item fitted the other rules."
-    if tally.dropped_pins:
+    if slates.dropped_pins:
         yield (
-            f"{tally.dropped_pins:,} pins were not shown: the item is unknown, excluded or "
+            f"{slates.dropped_pins:,} pins were not shown: the item is unknown, excluded or "
             "ineligible, or a cap or k left no room."
         )

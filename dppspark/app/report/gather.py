@@ -10,8 +10,8 @@ from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
 from dppspark.app.config import Config
-from dppspark.app.config.candidates import Candidates
-from dppspark.app.feedback import HeldOut, Holdout
+from dppspark.app.config.candidates import CandidatesSection
+from dppspark.app.feedback import HeldOutNight, HeldOutPeriod
 from dppspark.app.nightly.plan import SlatePlan
 from dppspark.app.report.examples import example_slates
 from dppspark.app.report.findings import Findings
@@ -33,22 +33,22 @@ _CANDIDATES = {
 
 
 def gather_findings(
-    held: HeldOut,
+    held: HeldOutNight,
     config: Config,
     plan: SlatePlan,
-    holdout: Holdout,
+    period: HeldOutPeriod,
     tables: Mapping[str, DataFrame],
 ) -> Findings:
     """Compare the night's slates with the configured baselines, and with other tools' `tables`."""
     section, items, request = config.evaluation, held.items, held.request
-    category, likes = _category(config, items), held.history.where(is_like(holdout.min_value))
+    category, likes = _category(config, items), held.history.where(is_like(period.min_value))
     # A hit's value is its grade, and `min_value` may have let in some that are not above 0.
     graded = held.clicks.withColumn("value", F.greatest("value", F.lit(1e-9)))
     with ExitStack() as scope:
         relevant = cached(graded.join(held.users, "user_id", "semi"), scope)
         methods, slates = compare(held.candidates, items, request, section.baselines, held.sample)
         cached(slates.frame, scope)
-        references = _references(held, config, holdout, relevant, likes, scope)
+        references = _references(held, config, period, relevant, likes, scope)
         others = [*tables.items(), *references.items()]
         everything = reduce(lambda so_far, table: so_far.adding(*table), others, slates)
         evaluation = evaluate(
@@ -68,14 +68,14 @@ def gather_findings(
             families={method.name: method.family for method in methods}
             | dict.fromkeys(tables, "table")
             | dict.fromkeys(references, "reference"),
-            first_day=holdout.first_day,
-            last_day=holdout.last_day,
+            first_day=period.first_day,
+            last_day=period.last_day,
             settings={
                 "Slates": f"{request.spec.mode.capitalize()}; {plan.blend.describe()}",
-                "Candidates": _CANDIDATES[holdout.feedback],
+                "Candidates": _CANDIDATES[period.feedback],
                 "Baselines": "Under the same rules. Top-k and MMR rank by "
                 + ("the weights that suited top-k best." if is_tuned else "the same weights."),
-                "Most popular": f"What most users liked in the {holdout.days} days before.",
+                "Most popular": f"What most users liked in the {period.days} days before.",
             },
             components=request.scores,
             weights=_weight_counts(request.weights, relevant, evaluation.users),
@@ -85,9 +85,9 @@ def gather_findings(
 
 
 def _references(
-    held: HeldOut,
+    held: HeldOutNight,
     config: Config,
-    holdout: Holdout,
+    period: HeldOutPeriod,
     relevant: DataFrame,
     likes: DataFrame,
     scope: ExitStack,
@@ -99,9 +99,9 @@ def _references(
     for banned in rules.tables("exclude", held.request.columns, for_everyone=True):
         banned = match_ids(banned, "item_id", type_of(offered, "item_id"), "exclude")
         offered = offered.join(banned, "item_id", "anti")
-    since = holdout.first_day - timedelta(holdout.days)
+    since = period.first_day - timedelta(period.days)
     ranked = cached(popularity(likes, offered, since), scope)
-    excludes_seen = (config.candidates or Candidates()).spec.exclude_seen
+    excludes_seen = (config.candidates or CandidatesSection()).spec.exclude_seen
     seen = held.history.where(F.lit(excludes_seen))
     if held.shown is not None:
         return pool_references(held.shown.join(seen, ["user_id", "item_id"], "anti"), ranked, k)

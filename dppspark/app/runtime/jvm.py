@@ -42,7 +42,7 @@ def start_java(settings: Mapping[str, str], is_small: bool) -> Any:
 
 @contextmanager
 def borrowed_java(settings: Mapping[str, str]) -> Iterator[Any]:
-    """Yield the running JVM, or else one that is then stopped, so that its memory is not final."""
+    """Yield the running JVM, or a temporary one, so that the config can still size the real one."""
     if _is_running():
         yield start_java(settings, is_small=True)
         return

@@ -61,7 +61,7 @@ class Reporter:
             self._end("conflict", CONFLICT)
         else:
             self._end("failed", FAILED)
-        if isinstance(error, InputError) and self.outcome.application_id:  # a retry is no cure
+        if isinstance(error, InputError) and self.outcome.application_id:  # a retry would fail too
             from dppspark.app.runtime import yarn
 
             yarn.give_up(message)

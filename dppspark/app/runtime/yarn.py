@@ -36,7 +36,7 @@ def first_seen(spark: SparkSession, key: str, value: Any) -> Any:
 
 def give_up(reason: str) -> None:
     """End the application as failed, so that YARN reports `reason` and makes no other attempt."""
-    if _STAGING not in os.environ or SparkContext._active_spark_context:  # another's session
+    if _STAGING not in os.environ or SparkContext._active_spark_context:  # a host's session
         return
     java: Any = SparkContext._jvm
     yarn = java.org.apache.hadoop.yarn

@@ -65,7 +65,7 @@ class Vocabulary:
 
     @cached_property
     def _typical(self) -> sparse.csr_array:
-        """What stands in for no tokens: the commonest ones, so the item gets no bonus as odd."""
+        """The commonest tokens, given to an item with none so that it does not count as varied."""
         common = np.sort(np.argsort(-self.counts, kind="stable")[:_TYPICAL])
         return sparse.csr_array(
             (self.counts[common], common, [0, len(common)]), (1, len(self.keys))

@@ -14,7 +14,10 @@ _LARGER_BUDGETS = (0.1, 0.2)
 
 @dataclass(frozen=True)
 class Outcome:
-    """A setting, and its means on the feedback that was searched. No diversity: the budget."""
+    """A setting, and its means on the feedback that was searched.
+
+    `diversity` is None under the budget.
+    """
 
     blend: str
     weights: dict[str, float]
@@ -72,8 +75,8 @@ class Curve:
 def best_point(curve: Curve, search: Search, among: np.ndarray | bool = True) -> int:
     """Return the point that the objective prefers, with ties going to the less redundant.
 
-    The `diversity` objective keeps one standard error in hand, since the point that just clears
-    a bar, out of hundreds, has usually done so by luck. If none clears it, the most precise wins.
+    The `diversity` objective demands a margin of one standard error, since the point that just
+    clears a bar, out of hundreds, has usually done so by luck. If none does, the most precise wins.
     """
     value = curve.hit_rate - redundancy_cost(curve, search)
     if search.objective == "diversity":

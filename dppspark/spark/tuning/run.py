@@ -16,8 +16,8 @@ from dppspark.spark.tuning.objective import Curve, Outcome, compared
 from dppspark.spark.tuning.points import Points
 from dppspark.spark.tuning.search import Search
 from dppspark.spark.tuning.tally import add_up, small_batches
-from dppspark.spark.tuning.trial import WindowSearch
 from dppspark.spark.tuning.window import Window
+from dppspark.spark.tuning.window_search import WindowSearch
 
 
 @dataclass(frozen=True)
@@ -63,12 +63,12 @@ def tuning_run(
     """
     names, spec, default = window.request.scores, window.request.spec, window.default()
     segments = _segments(window, search, segments)
-    trial = WindowSearch(window, search, segments)
-    sought = trial.weights_only if trial.keeps_budget else search
-    points = trial.with_default(points_to_try(trial.hits, len(names), spec, sought, constant))
-    tallies = trial.tally(points)
+    searcher = WindowSearch(window, search, segments)
+    sought = searcher.weights_only if searcher.keeps_budget else search
+    points = searcher.with_default(points_to_try(searcher.hits, len(names), spec, sought, constant))
+    tallies = searcher.tally(points)
     with small_batches(tallies.sparkSession, len(points)), ExitStack() as scope:
-        if search.level == "user" and not (trial.keeps_budget and len(names) == 1):
+        if search.level == "user" and not (searcher.keeps_budget and len(names) == 1):
             cached(tallies, scope)
         totals = add_up(tallies)
         curve = Curve.of(points, totals.folds, spec.k)
@@ -77,22 +77,22 @@ def tuning_run(
                 "feedback: no slate holds any of the clicked items, under any setting. Check the "
                 "item ids, and that the candidates do not leave the clicked items out."
             )
-        finals, winner = trial.finals(curve)
-        if trial.is_confined:
+        finals, winner = searcher.finals(curve)
+        if searcher.is_confined:
             default = replace(winner, weights=default.weights)
-        chosen, validated = trial.validate(winner, default, earlier)
+        chosen, validated = searcher.validate(winner, default, earlier)
         anchor, served = points.find(chosen), points
-        if trial.keeps_budget:  # users choose weights by top-k, and are served under the budget
+        if searcher.keeps_budget:  # users choose weights by top-k, and are served under the budget
             anchor = points.find(Points.top_k(chosen.weights))
             served = Points.budgeted(chosen.blend[0], points.weights)
         rows, amounts = points_by_level(tallies, totals, curve, anchor, sought, segments)
         served, everyone = Points.concatenate([served, chosen]), totals.folds.total()
         yield TuningResult(
-            weights=table.weights_table(rows, served, curve, names, spec.mode),
+            weights=table.weight_rows(rows, served, curve, names, spec.mode),
             curve=curve,
             chosen=finals.outcome(chosen, names),
             others=compared(finals, default, search, names),
-            is_default=not trial.is_confined and chosen.find(default) is not None,
+            is_default=not searcher.is_confined and chosen.find(default) is not None,
             validated=validated,
             users=int(everyone.users[0]),
             clicks=int(everyone.clicks.sum()),

@@ -19,7 +19,7 @@ from dppspark.spark.sums import pieces, sum_vectors
 from dppspark.spark.tuning.tally import UNIT, PointSums
 
 SHRINKAGES = tuple(4.0**power for power in range(9, -1, -1))
-_ERRORS_IN_HAND = 2.0
+_STANDARD_ERRORS = 2.0
 _USERS_AT_ONCE = 1024
 
 
@@ -98,7 +98,7 @@ def user_shrinkage(parents: Parents, tallies: DataFrame) -> float:
 
     sums = sum_vectors(tallies.mapInArrow(gain_sums, "sums array<long>"))[()]
     gains, squares = sums.reshape(2, -1) / UNIT
-    clear = gains - _ERRORS_IN_HAND * np.sqrt(squares)
+    clear = gains - _STANDARD_ERRORS * np.sqrt(squares)
     return SHRINKAGES[np.argmax(clear)] if clear.max() > 0 else inf
 
 

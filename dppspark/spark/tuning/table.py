@@ -31,7 +31,7 @@ def global_point(like: DataFrame, point: int) -> DataFrame:
     return like.sparkSession.range(1, numPartitions=1).select(user, F.lit(point).alias("point"))
 
 
-def weights_table(
+def weight_rows(
     rows: DataFrame, points: Points, curve: Curve, components: Sequence[str], mode: str
 ) -> DataFrame:
     """Spell out rows of `user_id`, `point` and `level`.

@@ -6,7 +6,7 @@ from pydantic import ValidationError
 
 from dppspark import InputError
 from dppspark.app.commands import mondrian_fit
-from dppspark.app.config.candidates import Candidates
+from dppspark.app.config.candidates import CandidatesSection
 from dppspark.spark.slates.rules import Columns
 from tests.app.inputs import library
 from tests.app.inputs.library import TODAY, config_for, counts_of, pool_of
@@ -92,10 +92,11 @@ def test_a_misspelt_score_is_named(spark, tmp_path):
 )
 def test_settings_that_would_be_ignored_are_refused(section, message):
     with pytest.raises(ValidationError, match=message):
-        Candidates.model_validate(section)
+        CandidatesSection.model_validate(section)
 
 
 def test_default_weights_sum_to_one_and_profiles_share_the_long_term_weight():
-    assert Candidates(profiles=2).default_weights == pytest.approx([0, 0.2, 0.2, 0, 0.3, 0.3])
-    assert Candidates(components=["diversity"]).default_weights == (1,)
-    assert Candidates(path="x", scores=["a", "b"]).default_weights == (0.5, 0.5)
+    weights = CandidatesSection(profiles=2).default_weights
+    assert weights == pytest.approx([0, 0.2, 0.2, 0, 0.3, 0.3])
+    assert CandidatesSection(components=["diversity"]).default_weights == (1,)
+    assert CandidatesSection(path="x", scores=["a", "b"]).default_weights == (0.5, 0.5)

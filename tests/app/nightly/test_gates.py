@@ -6,7 +6,7 @@ from dppspark import InputError
 from dppspark.app.config.gates import Gates
 from dppspark.app.nightly.changes import Baseline, RecordedNight
 from dppspark.app.nightly.gates import check_inputs, check_slates
-from dppspark.app.nightly.tally import SlateCounts, count_slates
+from dppspark.app.nightly.slate_counts import SlateCounts, count_slates
 from dppspark.spark.budget.figures import SlateFigures
 from dppspark.spark.recommender.counts import InputCounts
 from dppspark.spark.slates.batches import DROPS

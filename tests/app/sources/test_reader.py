@@ -5,7 +5,7 @@ from datetime import date
 import pytest
 from pyspark.errors import AnalysisException
 
-from dppspark.app.config.items import Items
+from dppspark.app.config.items import ItemsSection
 from dppspark.app.config.output import Output
 from dppspark.app.config.sources import Source
 from dppspark.app.io.sources import read_source
@@ -24,7 +24,7 @@ RECORDS = [dict(zip(NAMES, row, strict=True)) for row in ROWS]
 
 
 def rows_of(spark, path, **section):
-    source = Items(path=str(path), **{"columns": COLUMNS, **section})
+    source = ItemsSection(path=str(path), **{"columns": COLUMNS, **section})
     frame = read_source(spark, source, "items", required=["item"])
     return sorted(map(tuple, frame.select("item_id", "title", "stars").collect()))
 

@@ -18,7 +18,12 @@ from dppspark.app.runtime.failures import first_line
 from dppspark.errors import InputError, did_you_mean
 from dppspark.spark.columns import named, type_of
 from dppspark.spark.events import possible_times
-from dppspark.spark.values import as_id, as_listed_id, as_single_id, mentioned
+from dppspark.spark.values import (
+    checked_for_floats,
+    checked_for_lists,
+    checked_for_totals,
+    mentioned,
+)
 
 _ROLE_COLUMNS = {"user": "user_id", "item": "item_id"}
 # In a CSV file these stay text, so that "0111161" keeps its zero.
@@ -74,12 +79,12 @@ def read_source(
         values |= {role: F.col(copy) for role, copy in copies.items()}
         if not source.decimal_ids:
             for role in {*required, *optional} & _ROLE_COLUMNS.keys() & plain.keys():
-                values[role] = as_id(values[role], plain[role], role, name)
+                values[role] = checked_for_floats(values[role], plain[role], role, name)
         if name == "items" and "item" in plain:
-            values["item"] = as_listed_id(values["item"], plain["item"])
+            values["item"] = checked_for_totals(values["item"], plain["item"])
     is_text = "item" in plain and type_of(loaded.frame, plain["item"]) == StringType()
     if isinstance(source, EventSource) and is_text:
-        values["item"] = as_single_id(values["item"], plain["item"], name)
+        values["item"] = checked_for_lists(values["item"], plain["item"], name)
     return _selected(_filtered(frame, source.where, name) if source.where else frame, values, rest)
 
 

@@ -16,7 +16,7 @@ from dppspark.spark.tuning.search import Search
 from dppspark.spark.tuning.tally import NoFeedbackError, PointSums, add_up
 from dppspark.spark.tuning.window import Window
 
-_ERRORS_IN_HAND = 2  # before other weights replace the default ones under the budget
+_STANDARD_ERRORS = 2  # the lead that other weights need over the default ones, under the budget
 
 
 @dataclass(frozen=True)
@@ -40,12 +40,12 @@ class WindowSearch:
 
     @property
     def is_confined(self) -> bool:
-        """Whether the search was told to stay away from the default, but for its weights."""
+        """Whether the listed blends or diversities leave out the default's."""
         blend, search = self.window.request.spec.blend, self.search
         return search.diversities is not None or blend not in (search.blends or [blend])
 
     def with_default(self, points: Points) -> Points:
-        """Add the default, or the default weights wherever the search is confined to."""
+        """Add the default or, in a confined search, the default weights at each of its settings."""
         default = self.window.default()
         if self.is_confined or self.keeps_budget:
             for blend, diversity in sorted({*zip(points.blend, points.diversity, strict=True)}):
@@ -73,7 +73,7 @@ class WindowSearch:
         assert best is not None
         assert usual is not None
         lead = curve.precision[best] - curve.precision[usual]
-        is_clear = lead > _ERRORS_IN_HAND * curve.error[usual]
+        is_clear = lead > _STANDARD_ERRORS * curve.error[usual]
         weights = curve.points.weights[[best if is_clear else usual]]
         blends = self.search.blends or default.blend
         points = Points.concatenate([Points.budgeted(blend, weights) for blend in blends])
