@@ -29,6 +29,22 @@ def score_of(rank: int) -> float:
 
 
 @leaf
+def take_best_sums(sums: Array, items: Array, ranks: Array, best: Array) -> int:
+    """Do as `select_best` for the positive `sums` of `items`, which may repeat, and clear them.
+
+    `ranks` is a buffer, longer than `best`. Whenever it is full, it is cut to its best, and their
+    lowest is the bar for the rest. So few of a long list are ever stored.
+    """
+    found, bar = np.uint64(0), rank_of(0, 0)
+    for item in items:
+        rank, sums[item] = rank_of(sums[item], item), 0
+        ranks[found], found = rank, found + np.uint64(rank > bar)
+        if found == np.uint64(len(ranks)):
+            found, bar = np.uint64(select_best(ranks, best)), best[-1]
+    return select_best(ranks[:found], best)
+
+
+@leaf
 def select_best(ranks: Array, best: Array) -> int:
     """Write the highest of some distinct `ranks` into `best`, in order. Return how many there are.
 

@@ -14,12 +14,13 @@ from dppspark.arrays import Array, Ragged
 from dppspark.compiled import compiled, leaf
 from dppspark.dpp.prefetch import prefetch
 from dppspark.hashing import child_key, unit_interval
-from dppspark.relevance.best import item_of, rank_of, score_of, select_best
+from dppspark.relevance.best import item_of, score_of, take_best_sums
 from dppspark.relevance.entries import Entries
 from dppspark.relevance.histories import Clock, Histories, Pairs
 from dppspark.relevance.keys import ItemKeys
 from dppspark.relevance.neighbour_table import NeighbourTable
 from dppspark.relevance.past import Past
+from dppspark.slates.lists import longest
 
 MAX_SEQUENCE = 2_000  # a user's latest items, which bounds a bot
 MAX_USERS = 10_000  # a hashed sample of an item's users, which bounds a best-seller
@@ -27,6 +28,7 @@ MAX_NEIGHBOURS = 100
 _TABLE_ENTRIES = 6_000_000  # in all, or four for each item if that is more
 _PART_ENTRIES = 25_000_000  # about 400 MB on a worker
 _UNIT = 2**12
+_SCALE_UNIT = 2**19  # so that a weight times a scale fits 32 bits
 
 
 class Sequences(NamedTuple):
@@ -162,10 +164,13 @@ def _receive(shared: _Shared, part: int, messages: Iterable[_Message]) -> tuple[
     counting, own = shared.counting, np.arange(part, len(shared.quotas), shared.parts)
     window = np.rint(counting.window * _UNIT).astype(np.int64)
     offsets, places, spans = _occurrences(message, shared.parts, len(own), len(window) // 2)
+    unit = _SCALE_UNIT / counting.scale.max()
+    weights = np.rint(counting.scale * unit).astype(np.uint32)[message.items]
+    weights *= message.weights
     lengths, items, sums = _best_neighbours(
-        message, offsets, places, spans, own, shared.quotas, window, counting.scale
+        message._replace(weights=weights), offsets, places, spans, own, shared.quotas, window
     )
-    unsampled = np.maximum(shared.users[own] / MAX_USERS, 1) / _UNIT**2
+    unsampled = np.maximum(shared.users[own] / MAX_USERS, 1) / (_UNIT**2 * unit)
     scales = np.repeat(counting.anchor_scale[own] * unsampled, lengths).astype(np.float32)
     return own, lengths, items, sums * scales
 
@@ -199,42 +204,49 @@ def _best_neighbours(
     anchors: Array,
     quotas: Array,
     window: Array,
-    scale: Array,
 ) -> tuple[Array, Array, Array]:
     """Sum each anchor's neighbours, and keep its quota of the best. Ties go to the lower item."""
-    sums, touched = np.zeros(len(scale), np.int64), np.empty(len(scale) + 1, np.uint32)
+    sums, most = np.zeros(len(quotas), np.int64), longest(offsets) * len(window)
+    met, amounts = np.empty(most, np.uint32), np.empty(most, np.int64)
+    every = np.arange(min(len(quotas), most)).astype(np.uint32)
     lengths, room, size = np.zeros(len(anchors), np.int32), quotas[anchors].sum(), 0
     items, values = np.empty(room, np.int32), np.empty(room, np.float32)
-    ranks, best = np.empty(len(scale) + 1, np.int64), np.empty(MAX_NEIGHBOURS, np.int64)
+    ranks, best = np.empty(4 * MAX_NEIGHBOURS + 32, np.int64), np.empty(MAX_NEIGHBOURS, np.int64)
     for number, anchor in enumerate(anchors):
-        own = slice(offsets[number], offsets[number + 1])
-        count, found = _add_windows(message, places[own], spans[own], window, sums, touched), 0
-        sums[anchor] = 0
-        for item in touched[:count]:
-            score, sums[item] = sums[item] * scale[item], 0
-            ranks[np.uint32(found)], found = rank_of(score, item), found + (score > 0)
-        lengths[number] = select_best(ranks[:found], best[: quotas[anchor]])
+        count = _gather(message, places, spans, offsets[number : number + 2], window, met, amounts)
+        for entry in range(count):  # a loop of its own, so that its waits for memory overlap
+            sums[met[entry]] += amounts[entry]
+        sums[anchor], quota = 0, quotas[anchor]
+        touched = met[:count] if count < len(sums) else every
+        lengths[number] = take_best_sums(sums, touched, ranks[: 4 * quota + 32], best[:quota])
         for rank in best[: lengths[number]]:
             items[size], values[size], size = item_of(rank), score_of(rank), size + 1
     return lengths, items[:size], values[:size]
 
 
 @leaf
-def _add_windows(
-    message: _Message, places: Array, spans: Array, window: Array, sums: Array, touched: Array
+def _gather(
+    message: _Message,
+    places: Array,
+    spans: Array,
+    bounds: Array,
+    window: Array,
+    met: Array,
+    amounts: Array,
 ) -> int:
-    """Add up the entries around some places. List the items met, and return their number."""
-    count = np.uint32(0)  # unsigned, since a signed index costs a check
-    for slot in range(len(places)):
-        ahead = min(slot + 4, len(places) - 1)
-        prefetch(message.items, places[ahead] - spans[ahead, 0])
-        prefetch(message.weights, places[ahead] - spans[ahead, 0])
+    """List the items around the places within `bounds`, and their weights. Return how many."""
+    count = 0
+    for slot in range(bounds[0], bounds[1]):
+        ahead = min(slot + 6, len(places) - 1)
+        first, last = places[ahead] - spans[ahead, 0], places[ahead] + spans[ahead, 1]
+        for entry in range(first, last + 16, 16):  # a cache line at a time
+            prefetch(message.items, entry)
+            prefetch(message.weights, entry)
         start, before = places[slot] - spans[slot, 0], len(window) // 2 - spans[slot, 0]
         near = message.items[start : places[slot] + spans[slot, 1] + 1]
         weights, factors = message.weights[start:], window[before:]
+        items, products = met[count:], amounts[count:]
         for step in range(len(near)):
-            touched[count] = item = np.uint32(near[step])
-            weight = weights[step] * factors[step]
-            count = np.uint32(count + np.uint32((sums[item] == 0) & (weight > 0)))
-            sums[item] += weight
-    return int(count)
+            items[step], products[step] = near[step], weights[step] * factors[step]
+        count += len(near)
+    return count

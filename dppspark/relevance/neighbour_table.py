@@ -16,6 +16,7 @@ from dppspark.slates.lists import longest
 
 _NO_KEYS = np.empty(0, np.int64)
 _NEAREST = 15
+_HINTS = np.uint32(2**14)
 
 
 class NeighbourTable(NamedTuple):
@@ -113,40 +114,58 @@ def _fetch_rows(table: NeighbourTable, items: Array) -> None:
         prefetch(table.similarities, table.neighbours.offsets[item])
 
 
+class _Listed(NamedTuple):
+    """One user's listed items, and their sums."""
+
+    rows: Array  # (catalogue,) an item's row of `sums`, or 0
+    hints: Array  # by the low bits of an item, whether it may have one; small, to stay in the cache
+    sums: Array  # (rows, 4)
+    hits: Array
+
+
 @compiled
 def _sums(table: NeighbourTable, profiles: Profiles, lists: Ragged, size: int) -> Array:
-    sums, slots = np.empty((4, len(lists.values)), np.float32), np.zeros(size, np.uint32)
+    sums = np.empty((4, len(lists.values)), np.float32)
     own = np.zeros((longest(lists.offsets) + 1, 4), np.float32)
-    hits = np.empty(size + 1, np.uint32)
+    rows, hints = np.zeros(size, np.uint32), np.zeros(_HINTS, np.uint8)
+    listed = _Listed(rows, hints, own, np.empty(size + 1, np.uint32))
     for user in range(len(lists.offsets) - 1):
         start, end = lists.offsets[user], lists.offsets[user + 1]
-        first, last = profiles.items.offsets[user], profiles.items.offsets[user + 1]
-        _fetch_rows(table, profiles.items.values[first:last])
-        for slot in range(start, end):
-            slots[lists.values[slot]] = slot - start + 1
-        for entry in range(first, last):
-            _add_listed(
-                table, profiles.items.values[entry], profiles.weights[entry], slots, hits, own
-            )
-        for slot in range(start, end):
-            for column in range(4):
-                sums[column, slot] = own[slots[lists.values[slot]], column]
-        for item in lists.values[start:end]:
-            own[slots[item]], slots[item] = 0, 0
+        _sum_for_user(table, profiles, user, lists.values[start:end], listed, sums[:, start:end])
     return sums
 
 
 @leaf
-def _add_listed(
-    table: NeighbourTable, item: int, weights: Array, slots: Array, hits: Array, sums: Array
+def _sum_for_user(
+    table: NeighbourTable, profiles: Profiles, user: int, items: Array, listed: _Listed, out: Array
 ) -> None:
-    """Add an item's weighted similarities to the rows of `sums` that `slots` gives, if not 0."""
-    (near, similarities), count = _row(table, item), np.uint64(0)
-    for entry in range(len(near)):  # unsigned indices, since signed ones cost a check
-        hits[count], count = entry, count + np.uint64(slots[np.uint32(near[entry])] > 0)
+    (rows, hints, sums, _), (first, last) = listed, profiles.items.offsets[user : user + 2]
+    _fetch_rows(table, profiles.items.values[first:last])
+    for slot in range(len(items)):
+        item = np.uint32(items[slot])  # unsigned indices, since signed ones cost a check
+        rows[item], hints[item % _HINTS] = slot + 1, 1
+    for entry in range(first, last):
+        _add_listed(table, profiles.items.values[entry], profiles.weights[entry], listed)
+    for slot in range(len(items)):
+        for column in range(4):
+            out[column, slot] = sums[rows[np.uint32(items[slot])], column]
+    for slot in range(len(items)):
+        item = np.uint32(items[slot])
+        rows[item] = hints[item % _HINTS] = 0
+        for column in range(4):
+            sums[slot + 1, column] = 0
+
+
+@leaf
+def _add_listed(table: NeighbourTable, item: int, weights: Array, listed: _Listed) -> None:
+    """Add an item's weighted similarities to the sums of those neighbours that are listed."""
+    (near, similarities), (rows, hints, sums, hits) = _row(table, item), listed
+    count = np.uint64(0)
+    for entry in range(len(near)):
+        hits[count], count = entry, count + hints[np.uint32(near[entry]) % _HINTS]
     a, b, c, d = weights[0], weights[1], weights[2], weights[3]
     for entry in hits[:count]:
-        row, similarity = slots[np.uint32(near[entry])], similarities[entry]
+        row, similarity = rows[np.uint32(near[entry])], similarities[entry]
         sums[row, 0], sums[row, 1] = sums[row, 0] + a * similarity, sums[row, 1] + b * similarity
         sums[row, 2], sums[row, 3] = sums[row, 2] + c * similarity, sums[row, 3] + d * similarity
 

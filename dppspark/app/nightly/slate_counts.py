@@ -1,9 +1,9 @@
-"""Count what the slates hold and what they lost, in one pass."""
+"""Count what the slates hold and what they lost."""
 
 from collections import Counter
 
 from pydantic import BaseModel
-from pyspark.sql import Column, DataFrame, Row
+from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 
 from dppspark.app.nightly.freshness import with_new_items
@@ -54,10 +54,10 @@ def count_slates(slates: DataFrame, users: int, earlier: DataFrame | None = None
         slates = slates.withColumn("new_items", F.lit(None).cast("int"))
     else:
         slates = with_new_items(slates, earlier)
-    groups = _count_groups(slates)
-    total = Counter[str]()
-    for group in groups:
-        total.update({name: count or 0 for name, count in group.counts.asDict().items()})
+    total = _totals(slates)
+    # Counted beside the totals, distinct users would have every total shuffled for each user.
+    by_outcome = slates.groupBy("short_reason", (F.size("item_id") > 0).alias("served"))
+    groups = by_outcome.agg(F.count_distinct("user_id").alias("users")).collect()
     served = sum(group.users for group in groups if group.served)
     no_slate = Counter({g.short_reason: g.users for g in groups if not g.served})
     no_slate["no_candidates"] += users - served - no_slate.total()
@@ -80,7 +80,7 @@ def count_slates(slates: DataFrame, users: int, earlier: DataFrame | None = None
     )
 
 
-def _count_groups(slates: DataFrame) -> list[Row]:
+def _totals(slates: DataFrame) -> Counter[str]:
     size = F.size("item_id")
     counts = {
         "slates": F.count("user_id"),
@@ -94,14 +94,8 @@ def _count_groups(slates: DataFrame) -> list[Row]:
     }
     if "arm" in slates.columns:
         counts["holdout"] = F.count_if((F.col("arm") == "holdout") & (size > 0))
-    return (
-        slates.groupBy("short_reason", (size > 0).alias("served"))
-        .agg(
-            F.count_distinct("user_id").alias("users"),
-            F.struct(*[count.alias(name) for name, count in counts.items()]).alias("counts"),
-        )
-        .collect()
-    )
+    (row,) = slates.agg(*[count.alias(name) for name, count in counts.items()]).collect()
+    return Counter({name: count or 0 for name, count in row.asDict().items()})
 
 
 def _rows_from(source: str) -> Column:

@@ -7,6 +7,7 @@ from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
 MEASURES = ("expected_precision", "top_k_precision", "redundancy")
+_UNIT = 1e9
 
 
 @dataclass(frozen=True)
@@ -32,13 +33,15 @@ class SlateFigures:
 
 def slate_figures(slates: DataFrame) -> SlateFigures:
     """Measure `Served.slates` in one query."""
-    places = slates.select(*MEASURES, F.posexplode("item_id").alias("slot", "item"))
+    # Sums of whole numbers are exact in any order.
+    whole = [F.rint(F.col(name) * _UNIT).cast("long").alias(name) for name in MEASURES]
+    rows = slates.select("item_id", *whole)
+    places = rows.select(*MEASURES, F.posexplode("item_id").alias("slot", "item"))
     leads, count = F.col("slot") == 0, F.col("count")  # a slate's first place stands for it
     by_item = places.groupBy("item").agg(
         F.count("*").alias("count"),
         F.count_if(leads).alias("users"),
-        # Sums of decimals are exact in any order.
-        *[F.sum(F.when(leads, F.col(m).cast("decimal(18, 12)"))).alias(m) for m in MEASURES],
+        *[F.sum(F.when(leads, F.col(name))).alias(name) for name in MEASURES],
     )
     items, most, total, spread, users, *sums = by_item.agg(
         F.count("*"),
@@ -49,6 +52,6 @@ def slate_figures(slates: DataFrame) -> SlateFigures:
     ).collect()[0]
     if not items:
         return SlateFigures(None, None, 0.0, 0, 0.0, 0.0)
-    ours, top_k, redundancy = (None if value is None else float(value) / users for value in sums)
+    ours, top_k, redundancy = (None if value is None else value / _UNIT / users for value in sums)
     effective = exp(log(total) - float(spread) / total)
     return SlateFigures(ours, top_k, redundancy or 0.0, items, effective, most / users)
