@@ -163,7 +163,9 @@ def _receive(shared: _Shared, part: int, messages: Iterable[_Message]) -> tuple[
     message = _Message(*map(np.concatenate, zip(*messages, strict=True)))
     counting, own = shared.counting, np.arange(part, len(shared.quotas), shared.parts)
     window = np.rint(counting.window * _UNIT).astype(np.int64)
-    offsets, places, spans = _occurrences(message, shared.parts, len(own), len(window) // 2)
+    places, spans = _occurrences(message, len(window) // 2)
+    places.sort()
+    offsets = np.append(np.searchsorted(places, own << 32), len(places))
     unit = _SCALE_UNIT / counting.scale.max()
     weights = np.rint(counting.scale * unit).astype(np.uint32)[message.items]
     weights *= message.weights
@@ -176,23 +178,18 @@ def _receive(shared: _Shared, part: int, messages: Iterable[_Message]) -> tuple[
 
 
 @compiled
-def _occurrences(message: _Message, parts: int, count: int, reach: int) -> tuple[Array, ...]:
-    """Return, by anchor, where it occurs and how many entries before and after are in reach."""
-    offsets = np.zeros(count + 2, np.int64)
-    for entry, item in enumerate(message.items):
-        offsets[item // parts + 2] += message.anchors[entry]
-    offsets = offsets.cumsum()
-    places, spans = np.empty(offsets[-1], np.int32), np.empty((offsets[-1], 2), np.uint8)
-    start = 0
+def _occurrences(message: _Message, reach: int) -> tuple[Array, Array]:
+    """Return `item << 32 | entry` for each anchor, and how far each entry reaches back and on."""
+    places = np.empty(message.anchors.sum() + 1, np.int64)
+    spans, start, size = np.empty((len(message.items), 2), np.uint8), 0, 0
     for length in message.lengths:
         for step in range(length):
-            if message.anchors[start + step]:
-                anchor = message.items[start + step] // parts + 1
-                slot, offsets[anchor] = offsets[anchor], offsets[anchor] + 1
-                places[slot] = start + step
-                spans[slot, 0], spans[slot, 1] = min(step, reach), min(length - 1 - step, reach)
+            entry = start + step
+            spans[entry, 0], spans[entry, 1] = min(step, reach), min(length - 1 - step, reach)
+            places[size] = np.int64(message.items[entry]) << 32 | entry
+            size += message.anchors[entry]
         start += length
-    return offsets[:-1], places, spans
+    return places[:size], spans
 
 
 @compiled
@@ -237,16 +234,22 @@ def _gather(
     """List the items around the places within `bounds`, and their weights. Return how many."""
     count = 0
     for slot in range(bounds[0], bounds[1]):
-        ahead = min(slot + 6, len(places) - 1)
-        first, last = places[ahead] - spans[ahead, 0], places[ahead] + spans[ahead, 1]
-        for entry in range(first, last + 16, 16):  # a cache line at a time
-            prefetch(message.items, entry)
-            prefetch(message.weights, entry)
-        start, before = places[slot] - spans[slot, 0], len(window) // 2 - spans[slot, 0]
-        near = message.items[start : places[slot] + spans[slot, 1] + 1]
-        weights, factors = message.weights[start:], window[before:]
+        _fetch_ahead(message, places, spans, slot)
+        place = np.uint32(places[slot])
+        start, end = np.int64(place) - spans[place, 0], np.int64(place) + spans[place, 1] + 1
+        near, weights = message.items[start:end], message.weights[start:end]
+        factors = window[len(window) // 2 - spans[place, 0] :]
         items, products = met[count:], amounts[count:]
         for step in range(len(near)):
             items[step], products[step] = near[step], weights[step] * factors[step]
         count += len(near)
     return count
+
+
+@leaf
+def _fetch_ahead(message: _Message, places: Array, spans: Array, slot: int) -> None:
+    prefetch(spans, 2 * np.int64(np.uint32(places[min(slot + 12, len(places) - 1)])))
+    place = np.int64(np.uint32(places[min(slot + 6, len(places) - 1)]))
+    for entry in range(place - spans[place, 0], place + spans[place, 1] + 16, 16):  # by cache line
+        prefetch(message.items, entry)
+        prefetch(message.weights, entry)

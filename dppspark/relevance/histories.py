@@ -7,9 +7,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from dppspark.arrays import Array, Ragged
-from dppspark.compiled import compiled
+from dppspark.compiled import compiled, leaf, step
 from dppspark.relevance.entries import DISLIKE, LIKE, SKIP, UNDATED, Entries
 from dppspark.relevance.keys import ItemKeys
+from dppspark.slates.lists import longest
 
 HOUR, DAY = 3_600, 86_400
 PROFILE_ITEMS = 400
@@ -123,17 +124,17 @@ class Histories:
     @cached_property
     def liked(self) -> Pairs:
         """The items that the users liked."""
-        return _pairs(self.likes, self.size)
+        return _pairs(self.likes)
 
     @cached_property
     def disliked(self) -> Pairs:
         """The items that the users tried, with too low a value."""
-        return _pairs(self.events.where(self.events.kinds == DISLIKE), self.size)
+        return _pairs(self.events.where(self.events.kinds == DISLIKE))
 
     @cached_property
     def skipped(self) -> Pairs:
         """The items that the users were shown, and did not click."""
-        return _pairs(self.events.where(self.events.kinds == SKIP), self.size)
+        return _pairs(self.events.where(self.events.kinds == SKIP))
 
     @property
     def seen(self) -> Ragged:
@@ -147,7 +148,7 @@ class Histories:
 
     def find(self, items: Ragged, lists: Ragged) -> Array:
         """Return where each listed item is among its user's distinct `items`, or -1."""
-        return _find(items, lists, self.size)
+        return _find(items, lists)
 
     def own_values(self, pairs: Pairs, table: Array, lists: Ragged) -> Array:
         """Return (columns, listed items) from a `table` with a row for each pair; else zeros."""
@@ -190,23 +191,44 @@ def columns_at(table: Array, rows: Array) -> Array:
     return taken
 
 
+@step
+def _new_table(offsets: Array) -> Array:
+    """Return a hash table for any one of some lists. Unlike one slot an item, it fits the cache."""
+    size = 1024
+    while size < 4 * longest(offsets):
+        size *= 2
+    return np.full(size, -1, np.int32)
+
+
+@leaf
+def _place_of(table: Array, items: Array, start: int, end: int, item: int) -> int:
+    """Return where the table points to `item` in `items[start:end]`, or where it should.
+
+    A pointer outside that range is another user's, and counts as free.
+    """
+    place = item & len(table) - 1  # positions are in the order of hashes
+    while start <= table[place] < end and items[table[place]] != item:
+        place = place + 1 & len(table) - 1
+    return place
+
+
 @compiled
-def _find(items: Ragged, wanted: Ragged, size: int) -> Array:
-    slots, found = np.full(size, -1, np.int32), np.empty(len(wanted.values), np.int32)
+def _find(items: Ragged, wanted: Ragged) -> Array:
+    table, found = _new_table(items.offsets), np.empty(len(wanted.values), np.int32)
     for user in range(len(items.offsets) - 1):
-        for entry in range(items.offsets[user], items.offsets[user + 1]):
-            slots[items.values[entry]] = entry
+        start, end = items.offsets[user], items.offsets[user + 1]
+        for entry in range(start, end):
+            table[_place_of(table, items.values, start, end, items.values[entry])] = entry
         for entry in range(wanted.offsets[user], wanted.offsets[user + 1]):
-            slot = slots[wanted.values[entry]]
-            found[entry] = slot if slot >= items.offsets[user] else -1
+            slot = table[_place_of(table, items.values, start, end, wanted.values[entry])]
+            found[entry] = slot if slot >= start else -1
     return found
 
 
 @compiled
-def _pairs(events: Events, size: int) -> Pairs:
+def _pairs(events: Events) -> Pairs:
     """Walk each history backwards, so that an item is met first at its last time."""
-    starts, total = events.items.offsets, len(events.times)
-    slots = np.full(size if total else 0, total, np.int32)
+    starts, total, table = events.items.offsets, len(events.times), _new_table(events.items.offsets)
     items, occasions = np.empty(total, np.int32), np.zeros(total, np.float32)
     first, last = np.empty(total, np.int64), np.empty(total, np.int64)
     counts, values = np.zeros(total, np.float32), np.zeros(total, np.float32)
@@ -214,10 +236,11 @@ def _pairs(events: Events, size: int) -> Pairs:
     for user in range(len(starts) - 2, -1, -1):
         for entry in range(starts[user + 1] - 1, starts[user] - 1, -1):
             item = events.items.values[entry]
-            if slots[item] >= offsets[user + 1]:
+            place = _place_of(table, items, free, offsets[user + 1], item)
+            if not free <= table[place] < offsets[user + 1]:
                 free -= 1
-                slots[item], items[free], last[free] = free, item, events.times[entry]
-            slot = slots[item]
+                table[place], items[free], last[free] = free, item, events.times[entry]
+            slot = table[place]
             first[slot] = events.times[entry]
             occasions[slot] += 1
             counts[slot] += events.counts[entry]

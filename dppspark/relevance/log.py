@@ -91,12 +91,19 @@ def sum_over_users(
 
 def _send_totals(
     add: Callable, shape: tuple[int, ...], parts: int, shared: Any, batches: Iterable[Entries]
-) -> Iterable[tuple[int, Array]]:
+) -> Iterator[tuple[int, tuple[Array, Array]]]:
+    """Send only the rows that are not 0, since one task meets little of a large catalogue."""
     totals = np.zeros(shape, np.int64)
     for batch in batches:
         add(shared, batch, totals)
-    return enumerate(np.array_split(totals, parts))
+    for part, rows in enumerate(np.array_split(totals, parts)):
+        met = rows.any(axis=1)
+        yield part, (met, rows[met])
 
 
-def _receive_totals(shared: Any, part: int, totals: Iterable[Array]) -> Array:
-    return np.divide(sum(totals), UNIT).astype(np.float32)
+def _receive_totals(shared: Any, part: int, messages: Iterable[tuple[Array, Array]]) -> Array:
+    totals = None
+    for met, rows in messages:
+        totals = np.zeros((len(met), rows.shape[1]), np.int64) if totals is None else totals
+        totals[met] += rows
+    return np.divide(totals, UNIT).astype(np.float32)  # type: ignore[arg-type]

@@ -15,6 +15,7 @@ from dppspark.relevance.pool import Pool, is_open, mark, take
 from dppspark.slates.lists import longest
 
 _NO_KEYS = np.empty(0, np.int64)
+_NO_BOOST = np.empty(0, np.float32)
 _NEAREST = 15
 _HINTS = np.uint32(2**14)
 
@@ -63,12 +64,12 @@ class NeighbourTable(NamedTuple):
         self,
         items: Ragged,
         weights: Array,
-        boost: Array,
         pool: Pool,
         count: int,
+        boost: Array = _NO_BOOST,
         keys: Array = _NO_KEYS,
     ) -> None:
-        """Add each user's `count` open items whose summed similarity, times `boost`, is highest.
+        """Add each user's `count` open items whose summed similarity, times any `boost`, is highest.
 
         With `keys`, each sum is also shaken by its user's key, so that like users get other items.
         """
@@ -110,8 +111,10 @@ def _row(table: NeighbourTable, item: int) -> tuple[Array, Array]:
 @leaf
 def _fetch_rows(table: NeighbourTable, items: Array) -> None:
     for item in items:
-        prefetch(table.neighbours.values, table.neighbours.offsets[item])
-        prefetch(table.similarities, table.neighbours.offsets[item])
+        start, end = table.neighbours.offsets[item], table.neighbours.offsets[item + 1]
+        for entry in range(start, min(end, start + 112), 16):  # by cache line
+            prefetch(table.neighbours.values, entry)
+            prefetch(table.similarities, entry)
 
 
 class _Listed(NamedTuple):
@@ -193,14 +196,14 @@ def _retrieve(
     keys: Array,
 ) -> None:
     room = _most_entries(table, items) + 1
-    sums, touched = np.zeros(len(boost), np.float32), np.empty(room, np.uint32)
+    sums, touched = np.zeros(len(pool.closed), np.float32), np.empty(room, np.uint32)
     ranks, best = np.empty(room, np.int64), np.empty(count, np.int64)
     for user in range(len(pool.sizes)):
         own = slice(items.offsets[user], items.offsets[user + 1])
         met, found = _add_rows(table, items.values[own], weights[own], sums, touched), np.uint64(0)
         mark(pool, user, True)
         for item in touched[:met]:
-            score, sums[item] = sums[item] * boost[item], 0
+            score, sums[item] = sums[item] * boost[item] if len(boost) else sums[item], 0
             if len(keys):
                 score *= np.float32(1 + unit_interval(child_key(keys[user], item)))
             ranks[found] = rank_of(score, item)

@@ -39,8 +39,7 @@ class NewItems:
         """Add `count` for each user: those that fit their features, and else others by lot."""
         wanted = pool.sizes + count
         if self.content is not None and self.table is not None:
-            even = np.ones(users.size, np.float32)
-            self.table.retrieve(*self.content.strongest(users), even, pool, count, users.users)
+            self.table.retrieve(*self.content.strongest(users), pool, count, keys=users.users)
         if tries := min(len(self.items), 2 * count):
             places = (users.users[:, None] % len(self.items) + np.arange(tries)) % len(self.items)
             lots = Ragged.from_lengths(np.full(len(users), tries), self.items[places].ravel())

@@ -109,9 +109,8 @@ class SimilarModel:
         if self.look_alikes and not self.together:
             self.look_alikes.retrieve(anchors, pool, count // 2 if self.table else count)
         if self.table:
-            even = np.ones(len(self.offered), np.float32)
             room = int((wanted - pool.sizes).min())
-            self.table.retrieve(profiles.items, profiles.weights[:, 0], even, pool, room)
+            self.table.retrieve(profiles.items, profiles.weights[:, 0], pool, room)
         pool.add_best(self.ranking, wanted - pool.sizes)
         return profiles
 

@@ -12,7 +12,7 @@ from dppspark.slates.settings import check_bounds, one_of
 Days = Annotated[float, Interval(ge=1e-4)]
 Count = Annotated[int, Interval(ge=1)]
 
-MAX_ITEMS = 3_000_000
+MAX_ITEMS = 20_000_000
 NEW_LIKES = 3  # an item is new, for exploration, until it has this many
 LEARNED = "relevance"
 PAPER_COMPONENTS = ("long_term", "short_term", "trending", "diversity")

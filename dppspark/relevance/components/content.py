@@ -54,7 +54,7 @@ class Content(Component):
         return cls(columns, rows.data, rows.shape[1], typical, popular)
 
     def retrieve(self, users: Histories, pool: Pool, count: int) -> None:
-        self.popular.retrieve(*self.strongest(users), np.ones(users.size, np.float32), pool, count)
+        self.popular.retrieve(*self.strongest(users), pool, count)
 
     def strongest(self, users: Histories) -> tuple[Ragged, Array]:
         """Return each user's strongest features, as `by_feature` numbers them, and their sizes."""
@@ -106,12 +106,21 @@ def _best_by_feature(
 
 
 @leaf
+def _fetch_rows(columns: Ragged, values: Array, items: Array) -> None:
+    for item in items:
+        prefetch(columns.values, columns.offsets[item])
+        prefetch(values, columns.offsets[item])
+
+
+@leaf
 def _add_profile(
     columns: Ragged, values: Array, profiles: Profiles, user: int, sums: Array, met: Array
 ) -> int:
     """Add a user's profile to the (features, 5) `sums`. List the features met, and count them."""
     count = np.uint64(0)  # unsigned indices, since signed ones cost a check
-    for own in range(profiles.items.offsets[user], profiles.items.offsets[user + 1]):
+    first, last = profiles.items.offsets[user], profiles.items.offsets[user + 1]
+    _fetch_rows(columns, values, profiles.items.values[first:last])
+    for own in range(first, last):
         item, weights = profiles.items.values[own], profiles.weights[own]
         a, b, c, d = weights[0], weights[1], weights[2], weights[3]
         for entry in range(np.uint64(columns.offsets[item]), np.uint64(columns.offsets[item + 1])):
@@ -133,9 +142,7 @@ def _clear(sums: Array, rows: Array) -> None:
 @leaf
 def _multiply(columns: Ragged, values: Array, sums: Array, items: Array, products: Array) -> None:
     """Write the product of each item's row with each of the four profiles in `sums`."""
-    for item in items:
-        prefetch(columns.values, columns.offsets[item])
-        prefetch(values, columns.offsets[item])
+    _fetch_rows(columns, values, items)
     for slot in range(len(items)):
         item = np.uint32(items[slot])
         a = b = c = d = np.float32(0)

@@ -37,7 +37,7 @@ class TableComponent(Component):
     def retrieve(self, users: Histories, pool: Pool, count: int) -> None:
         profiles = users.profiles
         weights = profiles.weights[:, self.retrieve_by].sum(axis=1)
-        self.table.retrieve(profiles.items, weights, self.boost, pool, count)
+        self.table.retrieve(profiles.items, weights, pool, count, self.boost)
 
     def score(self, users: Histories, lists: Ragged) -> Array:
         return signed_log(self.table.sums(users.profiles, lists, users.size), 1e-3)

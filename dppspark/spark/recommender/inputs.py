@@ -10,7 +10,7 @@ from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
 from dppspark.errors import InputError
-from dppspark.relevance.spec import MAX_ITEMS, CandidateSpec
+from dppspark.relevance.spec import CandidateSpec
 from dppspark.relevance.vectors import ItemVectors
 from dppspark.spark.caching import cached
 from dppspark.spark.columns import named
@@ -22,6 +22,8 @@ from dppspark.spark.recommender.model_scores import Models
 from dppspark.spark.recommender.own_candidates import with_numeric_scores
 from dppspark.spark.relevance.event_log import EventLog, learn_vectors
 from dppspark.spark.values import is_before, mentioned
+
+_FALLBACK_ITEMS = 3_000_000
 
 
 @dataclass(frozen=True)
@@ -99,7 +101,7 @@ def prepare_inputs(
     table = None if raw.candidates is None else with_numeric_scores(raw.candidates, raw.scores)
     ids = IdTypes.of(table, raw.events, raw.items)
     if table is not None:  # the log then gives only a fallback, so no size is refused
-        spec = replace(spec, max_items=spec.max_items or MAX_ITEMS)
+        spec = replace(spec, max_items=spec.max_items or _FALLBACK_ITEMS)
     events = counts = log = None
     if raw.events is not None:
         marked = cached(raw.events, scope) if "events" in raw.slow else raw.events

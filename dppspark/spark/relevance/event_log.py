@@ -43,7 +43,7 @@ class EventLog:
     @classmethod
     def of(cls, events: DataFrame, count: int, spec: CandidateSpec, scope: ExitStack) -> Self:
         """Read `count` rows of user_id, item_id, time, value, clicked and perhaps position."""
-        histories = cached(user_histories(events, spec.min_value), scope)
+        histories = cached(user_histories(events, count, spec.min_value), scope)
         cores = _cores(events)
         log: Log = ClusterLog(histories, cores)
         if count <= SMALL_LOG:

@@ -28,8 +28,9 @@ class Generator:
 
     def candidates(self, batch: pa.RecordBatch) -> Iterator[pa.RecordBatch]:
         """Yield the rows that `RelevanceModel.candidates` describes."""
-        start = 0
-        for entries in in_batches(entries_of(batch), max(_AT_ONCE, len(self.ids) // 6), self.count):
+        # A batch clears a few arrays as long as the catalogue, so it grows with that.
+        start, size = 0, max(_AT_ONCE, len(self.ids) // 24)
+        for entries in in_batches(entries_of(batch), size, self.count):
             rows, users = batch.slice(start, len(entries.users)), self.model.histories(entries)
             start += len(rows)
             is_given = "wanted" in rows.schema.names

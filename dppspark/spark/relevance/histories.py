@@ -12,6 +12,8 @@ from dppspark.spark.arrow import run_starts
 from dppspark.spark.ids import id_hash
 
 _ROWS_AT_ONCE = 200_000
+_SORTED_ROWS = 150_000
+_MOST_PARTS = 200  # past which Spark sorts each task's rows by part, too
 
 
 def is_like(min_value: float | None) -> Column:
@@ -20,8 +22,8 @@ def is_like(min_value: float | None) -> Column:
     return F.col("clicked") & valued
 
 
-def user_histories(events: DataFrame, min_value: float | None) -> DataFrame:
-    """Sum up `events` (user_id, item_id, time, value, clicked) as user_id, `user` and `history`.
+def user_histories(events: DataFrame, count: int, min_value: float | None) -> DataFrame:
+    """Sum up `count` events (user_id, item_id, time, value, clicked) as user_id, `user` and `history`.
 
     `user` is the id's hash. Events are sorted and merged as a stream, and a history is one binary
     value, which costs the JVM nothing to cache or to pass to Python.
@@ -37,10 +39,18 @@ def user_histories(events: DataFrame, min_value: float | None) -> DataFrame:
         F.col("value").cast("float"),
         kind.cast("byte").alias("kind"),
     )
-    runs = rows.repartition("user_id").sortWithinPartitions("user_id")
-    runs = runs.withColumn("user", id_hash("user_id"))
+    runs = _user_by_user(rows, count).withColumn("user", id_hash("user_id"))
     schema = runs.select("user_id", "user", F.lit(None).cast("binary").alias("history")).schema
     return runs.mapInArrow(merge_events, schema)
+
+
+def _user_by_user(rows: DataFrame, count: int) -> DataFrame:
+    """Bring each user's rows together. A task sorts several small parts quicker than one large."""
+    tasks, parts = rows.sparkSession.conf.get("spark.sql.shuffle.partitions"), count // _SORTED_ROWS
+    if not (tasks and tasks.isdecimal()) or int(tasks) > min(parts, _MOST_PARTS) // 2:
+        return rows.repartition("user_id").sortWithinPartitions("user_id")
+    parts = min(parts, _MOST_PARTS) // int(tasks) * int(tasks)
+    return rows.repartition(parts, "user_id").sortWithinPartitions("user_id").coalesce(int(tasks))
 
 
 def merge_events(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:

@@ -1,4 +1,4 @@
-"""How the catalogue reaches the workers."""
+"""How the catalogue, and other values, reach the workers."""
 
 from collections.abc import Callable, Iterator
 from typing import Any
@@ -10,7 +10,7 @@ from dppspark.errors import InputError
 from dppspark.spark.arrow import collect_arrow, lengths, runs
 from dppspark.spark.slates.catalogue import Catalogue
 from dppspark.spark.slates.items import ItemTable
-from dppspark.spark.slates.mapped import Store, is_remote
+from dppspark.spark.slates.mapped import Store, array_bytes, is_remote
 
 Covered = tuple[pa.RecordBatch, Catalogue]  # users, and the catalogue
 Reader = Callable[[Iterator[pa.RecordBatch]], Iterator[Covered]]  # of one partition
@@ -24,7 +24,7 @@ _CANDIDATES_AT_ONCE = 100_000  # few enough for the working arrays to stay in th
 
 
 def broadcast_limit(frame: DataFrame) -> int:
-    """Return the size in bytes up to which a catalogue is held in each worker's own memory."""
+    """Return the size in bytes up to which a value is held in each worker's own memory."""
     given = str(frame.sparkSession.conf.get(BROADCAST_SETTING, None) or _default_mib(frame))
     if not given.isdecimal():
         raise InputError(f"{BROADCAST_SETTING} must be a whole number of MiB, not {given!r}.")
@@ -43,7 +43,22 @@ def _default_mib(frame: DataFrame) -> int:
 
 
 def share(frame: DataFrame, value: Any) -> Callable[[], Any]:
-    """Return a function that gives `value` on the workers of `frame`'s session."""
+    """Return a function that gives `value` on the workers of `frame`'s session.
+
+    Past the session's limit, an executor's workers map one copy of its arrays from files.
+    """
+    if array_bytes(value) <= broadcast_limit(frame):
+        return _broadcast(frame, value)
+    with Store(frame.sparkSession) as store:
+        return _mapped(frame, store, value)
+
+
+def _mapped(frame: DataFrame, store: Store, value: Any) -> Callable[[], Any]:
+    mapped = _broadcast(frame, store.share(value))
+    return lambda: mapped().value
+
+
+def _broadcast(frame: DataFrame, value: Any) -> Callable[[], Any]:
     if is_remote(frame.sparkSession):
         return lambda: value
     variable = frame.sparkSession.sparkContext.broadcast(value)
@@ -59,13 +74,10 @@ def share_catalogue(items: ItemTable, most_bytes: int | None = None) -> Callable
     if items.size > (broadcast_limit(frame) if most_bytes is None else most_bytes):
         with Store(frame.sparkSession) as store:
             rows = store.collect(frame, items.size)
-            mapped = share(
-                frame, store.share(Catalogue.from_arrow(rows, items.limits, store.empty))
-            )
-        return lambda: mapped().load()
+            return _mapped(frame, store, Catalogue.from_arrow(rows, items.limits, store.empty))
     if pieces > 4:  # the driver's heap holds several copies of each partition on its way
         frame = frame.repartition(pieces, "item_id")
-    return share(frame, Catalogue.from_arrow(collect_arrow(frame), items.limits))
+    return _broadcast(frame, Catalogue.from_arrow(collect_arrow(frame), items.limits))
 
 
 def reader_of(catalogue: Callable[[], Catalogue]) -> Reader:

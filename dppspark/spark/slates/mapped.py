@@ -9,9 +9,10 @@ import os
 import pickle
 import tempfile
 from collections.abc import Iterable, Iterator, Sequence
-from functools import partial
+from dataclasses import dataclass
+from functools import cached_property, partial
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -24,14 +25,16 @@ _PIECE_BYTES = 32 * 2**20
 _IN_MEMORY_BYTES = 2**20  # a smaller array stays in the pickle
 
 
-class Mapped(NamedTuple):
+@dataclass(frozen=True)
+class Mapped:
     """A pickled value, and the files that hold its large arrays."""
 
     pickled: bytes
     files: Sequence[str]
 
-    def load(self) -> Any:
-        """Return the value, on a worker. A page is read when it is used, and copied if written."""
+    @cached_property
+    def value(self) -> Any:
+        """The value, on a worker. A page is read when it is used, and copied if written."""
         from pyspark import SparkFiles  # a Spark Connect client lacks it
 
         paths = (file if os.path.isabs(file) else SparkFiles.get(file) for file in self.files)
@@ -100,6 +103,13 @@ class Store:
             elif not self._is_local:
                 self._spark.sparkContext.addFile(str(path))
         return str(path) if self._is_local else name
+
+
+def array_bytes(value: Any) -> int:
+    """Return the size of the NumPy and Arrow arrays in a value, without copying them."""
+    buffers: list[pickle.PickleBuffer] = []
+    pickle.dumps(value, 5, buffer_callback=buffers.append)
+    return sum(buffer.raw().nbytes for buffer in buffers)
 
 
 def is_remote(spark: SparkSession) -> bool:
