@@ -17,7 +17,7 @@ _FIELDS |= {"first_dated": np.minimum}
 _NEVER = 2**40
 _LONGEST_HORIZON_DAYS = 14
 
-Table = dict[str, Array]
+_Columns = dict[str, Array]
 
 
 @dataclass(frozen=True)
@@ -66,7 +66,7 @@ def take_census(log: Log, most_items: int) -> Census | None:
     )
 
 
-def _horizon(items: Table, span: int) -> int:
+def _horizon(items: _Columns, span: int) -> int:
     """Return half the usual age of an item when it is liked: a day for news, weeks for a shop.
 
     It is in whole days, so that each window starts at the same hour, unless the log is too short.
@@ -82,20 +82,22 @@ def _horizon(items: Table, span: int) -> int:
     return int(min(days * DAY, span // 4 // DAY * DAY or max(span // 4, 1)))
 
 
-def _send(shared: tuple[int, int], batches: Iterable[Entries]) -> Iterator[tuple[int, Table]]:
+def _send(shared: tuple[int, int], batches: Iterable[Entries]) -> Iterator[tuple[int, _Columns]]:
     table = _by_key(map(_entry_table, batches))
     for part in range(shared[0]) if table else ():
         own = np.flatnonzero(table["key"] % shared[0] == part)
         yield part, {name: column[own] for name, column in table.items()}
 
 
-def _receive(shared: tuple[int, int], part: int, tables: Iterable[Table]) -> tuple[dict, Table]:
+def _receive(
+    shared: tuple[int, int], part: int, tables: Iterable[_Columns]
+) -> tuple[dict, _Columns]:
     table, (parts, most_items) = _by_key(tables), shared
     totals = {name: int(table[name].sum()) for name in _SUMS[:5]} | {"items": len(table["key"])}
     return totals, _most_active(table, 2 * most_items // parts + 1_000)
 
 
-def _entry_table(entries: Entries) -> Table:
+def _entry_table(entries: Entries) -> _Columns:
     rows = entries.rows
     times, is_like = rows["time"].astype(np.int64), rows["kind"] == LIKE
     dated_like, starts = is_like & (times > UNDATED), np.zeros(len(rows), bool)
@@ -106,9 +108,9 @@ def _entry_table(entries: Entries) -> Table:
     return {"key": rows["key"], **table}
 
 
-def _by_key(tables: Iterable[Table]) -> Table:
+def _by_key(tables: Iterable[_Columns]) -> _Columns:
     """Merge rows of equal key, in bounded memory."""
-    waiting: list[Table] = []
+    waiting: list[_Columns] = []
     for table in tables:
         waiting.append(_merged(table))
         if sum(len(part["key"]) for part in waiting) > 2 * len(waiting[0]["key"]) + 2**19:
@@ -116,7 +118,7 @@ def _by_key(tables: Iterable[Table]) -> Table:
     return _merged(_joined(waiting)) if waiting else {}
 
 
-def _merged(table: Table) -> Table:
+def _merged(table: _Columns) -> _Columns:
     keys, groups = np.unique(table["key"], return_inverse=True)
     merged = {"key": keys}
     for name, combine in _FIELDS.items():
@@ -125,16 +127,16 @@ def _merged(table: Table) -> Table:
     return merged
 
 
-def _joined(tables: "list[Table] | tuple[Table, ...]") -> Table:
+def _joined(tables: "list[_Columns] | tuple[_Columns, ...]") -> _Columns:
     return {name: np.concatenate([table[name] for table in tables]) for name in tables[0]}
 
 
-def _activity(items: Table) -> Array:
+def _activity(items: _Columns) -> Array:
     """Twice the likes are worth an event that is four weeks later."""
     return np.log2(1 + items["likes"]) + items["last"] / (28 * DAY)
 
 
-def _most_active(items: Table, count: int) -> Table:
+def _most_active(items: _Columns, count: int) -> _Columns:
     """Keep the `count` most active, in order of their keys."""
     kept = np.argsort(items["key"])
     if len(kept) > count:

@@ -91,7 +91,7 @@ def sum_over_users(
 
 def _send_totals(
     add: Callable, shape: tuple[int, ...], parts: int, shared: Any, batches: Iterable[Entries]
-) -> Iterator[tuple[int, tuple[Array, Array]]]:
+) -> Iterator[tuple[int, tuple]]:
     """Send only the rows that are not 0, since one task meets little of a large catalogue."""
     totals = np.zeros(shape, np.int64)
     for batch in batches:

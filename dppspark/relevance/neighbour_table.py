@@ -69,7 +69,7 @@ class NeighbourTable(NamedTuple):
         boost: Array = _NO_BOOST,
         keys: Array = _NO_KEYS,
     ) -> None:
-        """Add each user's `count` open items whose summed similarity, times any `boost`, is highest.
+        """Add each user's `count` open items with the highest summed similarity, times `boost`.
 
         With `keys`, each sum is also shaken by its user's key, so that like users get other items.
         """

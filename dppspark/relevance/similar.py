@@ -109,7 +109,7 @@ class SimilarModel:
         if self.look_alikes and not self.together:
             self.look_alikes.retrieve(anchors, pool, count // 2 if self.table else count)
         if self.table:
-            room = int((wanted - pool.sizes).min())
+            room = int((wanted - pool.sizes).min(initial=count))
             self.table.retrieve(profiles.items, profiles.weights[:, 0], pool, room)
         pool.add_best(self.ranking, wanted - pool.sizes)
         return profiles

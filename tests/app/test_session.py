@@ -147,6 +147,27 @@ def test_tasks_and_files_follow_the_data_and_not_the_shuffle_partitions(spark, t
     assert len(list((tmp_path / "slates").rglob("*.parquet"))) <= 2
 
 
+KILLS_ITS_JVM = """
+from pyspark import SparkContext
+from dppspark.app.cli import main
+from dppspark.app.commands import slates
+
+def kill(inputs, _):
+    SparkContext._gateway.proc.kill()
+    inputs.users.count()
+
+slates.count_inputs = kill
+main()
+"""
+
+
+def test_a_killed_jvm_gets_one_message(tmp_path):
+    command = [sys.executable, "-c", KILLS_ITS_JVM, "slates", "--config", write_shop(tmp_path)]
+    result = run(command, tmp_path)
+    assert result.returncode == 1
+    assert "Error: Spark's JVM was killed" in result.stderr.strip().splitlines()[-1], result.stderr
+
+
 def test_missing_java_gets_one_message(tmp_path):
     script = "from dppspark.app.cli import main; main()"
     command = [sys.executable, "-c", script, "slates", "--config", write_shop(tmp_path)]

@@ -1,6 +1,9 @@
 """Turning a failure into one message, when the user can do something about it."""
 
 import re
+import subprocess
+import sys
+from contextlib import suppress
 from datetime import date
 
 from dppspark.errors import InputError
@@ -11,6 +14,10 @@ _OURS = re.compile(r"InputError: (?!,)(.+?)(?: SQLSTATE: \w+)?$", re.MULTILINE)
 _PYTHON_MEMORY = (
     "The driver's Python ran out of memory. Give it more, or lower candidates.als.max_events, "
     "candidates.als.rank or candidates.max_items."
+)
+_JAVA_KILLED = (
+    "Spark's JVM was killed, which the system does when the machine runs out of memory. Leave "
+    "room for Python beside driver.memory under [spark], or use a larger machine."
 )
 _CAUSES = {
     r"OutOfMemoryError|UNABLE_TO_ACQUIRE_MEMORY|SparkOutOfMemory": (
@@ -86,6 +93,8 @@ def user_message(error: BaseException) -> str | None:
         return str(error)
     if isinstance(error, MemoryError):
         return _PYTHON_MEMORY
+    if _java_was_killed(error):  # the error's own text is in there, and cannot be read
+        return _JAVA_KILLED
     text = _full_text(error)
     if ours := _OURS.findall(text):
         return ours[-1].strip()
@@ -108,6 +117,15 @@ def first_line(error: BaseException) -> str:
     """Return the sentence at the top of a Spark error."""
     text = re.sub(r"^An error occurred while calling .*\n: ", "", str(error).strip())
     return _tidy(text.partition("\n")[0])
+
+
+def _java_was_killed(error: BaseException) -> bool:
+    context = getattr(sys.modules.get("pyspark"), "SparkContext", None)
+    process = getattr(getattr(context, "_gateway", None), "proc", None)
+    if process and (isinstance(error, ConnectionError) or "py4j" in type(error).__module__):
+        with suppress(subprocess.TimeoutExpired):  # its sockets close before it has ended
+            return process.wait(timeout=1) == -9
+    return False
 
 
 def _full_text(error: BaseException) -> str:

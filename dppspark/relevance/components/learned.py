@@ -29,6 +29,7 @@ _EXAMPLES = 75_000
 _UNSEEN_SHARE = 0.04
 _OPTIMISM = 0.3  # in log odds, since only showing an unseen item can tell how good it is
 _MOST_REASONS = 3
+_MOST_ITEMS_TWICE = 2_000_000  # past which the driver holds one fit of the components at a time
 
 
 @dataclass(frozen=True)
@@ -131,7 +132,8 @@ def _train(past: Past, with_unseen: bool) -> dict[str, Any]:
     """Fit the rankers to what followed each cut."""
     cuts, sample = _cuts(past), sample_users(past.log, SMALL_LOG / past.census.entries)
     at_cut = partial(_examples, past, sample, _EXAMPLES // max(len(cuts), 1), with_unseen)
-    with ThreadPoolExecutor(past.threads) as pool:
+    threads = past.threads if len(past.items.listed) <= _MOST_ITEMS_TWICE else 1
+    with ThreadPoolExecutor(threads) as pool:
         found = pool.map(at_cut, cuts)
         tonight = pool.submit(_components, past)
         examples, of_unseen = tuple(zip(*found, strict=True)) or ((), ())

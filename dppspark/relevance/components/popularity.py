@@ -13,6 +13,7 @@ from dppspark.relevance.past import Past
 from dppspark.relevance.pool import Pool, ranked
 
 _LEADERS = 100
+_ORDER = (3, 4, 5, 0, 1, 2)  # of the speeds; the first is the component's own score
 
 
 @dataclass(frozen=True)
@@ -22,15 +23,15 @@ class Popularity(Component):
     table: Array
     rankings: tuple[Array, ...]
 
-    signals = (*(f"liked {speed}" for speed in np.roll(SPEEDS, 3)), "again 1", "again ever", "age")
+    signals = (*(f"liked {SPEEDS[n]}" for n in _ORDER), "again 1", "again ever", "age")
     share = 0.35
 
     @classmethod
     def fit(cls, past: Past) -> Self:
         likers, again = past.likers, log_lift(past.repeaters[3::2], past.likers[3::2], 10)
         age = past.clock.log_ages(past.items.first_seen)
-        table = np.column_stack([*np.roll(log_share(likers), 3, axis=0), *again, age])
-        shares = likers / np.maximum(likers.sum(axis=1, keepdims=True), 1e-9)
+        table = np.column_stack([*(log_share(likers[n]) for n in _ORDER), *again, age])
+        shares = [counts / max(counts.sum(), 1e-9) for counts in likers]
         blends = (shares[n] + 0.2 * shares[n + 1] + 0.01 * shares[-1] for n in (1, 3, 2))
         return cls(table, tuple(ranked(blend, past.items.offered) for blend in blends))
 

@@ -86,7 +86,8 @@ def similar_items(
     spec = SimilarSpec(kind, basket, session_minutes)  # type: ignore[arg-type]
     if events is not None and basket:
         require_columns(events, [basket], "events")
-        events = events.withColumn("user_id", named(basket)).drop(*{basket} - {"user_id"})
+        spent = {basket} - {"user_id", "item_id", "time"}
+        events = events.withColumn("user_id", named(basket)).drop(*spent)
     with ExitStack() as scope:
         inputs, request = inputs_and_request(events, items, run_date, {"k": k, **settings}, scope)
         return _computed(similar_rows(serve_similar(inputs, request, spec, scope).slates))

@@ -7,7 +7,7 @@ from pyspark.sql import DataFrame
 from pyspark.sql.types import DataType, IntegralType, StringType
 
 from dppspark.spark.columns import require_columns, type_of
-from dppspark.spark.ids import match_ids
+from dppspark.spark.ids import match_pairs
 from dppspark.spark.recommender.own_candidates import item_type
 
 
@@ -40,7 +40,4 @@ class IdTypes:
 
     def match(self, frame: DataFrame, table: str) -> DataFrame:
         """Cast the id columns that `frame` has, or raise an `InputError` where that loses some."""
-        for column, kind in (("user_id", self.user), ("item_id", self.item)):
-            if column in frame.columns:
-                frame = match_ids(frame, column, kind, table)
-        return frame
+        return match_pairs(frame, self.user, self.item, table)

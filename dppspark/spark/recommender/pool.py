@@ -121,7 +121,7 @@ def build_pool(
     items, rules = described_items(inputs, vectors), by_each_tag(request.rules, inputs.features)
     if rules.explore and inputs.log is not None and "new" not in items.columns:
         items = inputs.log.with_new(items)
-    items = cached(items, scope)
+    items = with_labels(cached(items, scope), inputs.features)  # most runs never read them
     rules.check(items)
     model = None
     if inputs.log is not None:
@@ -155,7 +155,7 @@ def _calibration(inputs: Inputs, items: DataFrame) -> tuple[DataFrame, DataFrame
 
 
 def described_items(inputs: Inputs, vectors: ItemVectors | None) -> DataFrame:
-    """Return the items of a `CandidatePool`, given `Inputs.learned_vectors`."""
+    """Return the items with their features, given `Inputs.learned_vectors`."""
     if inputs.items is not None:
         rows, size = inputs.items.frame.drop("conflicting"), inputs.items.size
     else:
@@ -163,7 +163,7 @@ def described_items(inputs: Inputs, vectors: ItemVectors | None) -> DataFrame:
         rows, size = inputs.events.select("item_id").distinct(), 0
     spec = inputs.features
     content = spec.content_column or "features"
-    return with_labels(describe_items(rows, size, spec, vectors, content, spec.embedding), spec)
+    return describe_items(rows, size, spec, vectors, content, spec.embedding)
 
 
 def by_each_tag(rules: Rules, features: FeatureSpec) -> Rules:

@@ -1,12 +1,13 @@
 """A varied slate for every item's own page. To the selection, each item is a user."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
 
 import numpy as np
 import pyarrow as pa
 from pyspark.sql import DataFrame
+from pyspark.sql import functions as F
 from pyspark.sql.types import ArrayType, FloatType, StructType
 
 from dppspark.errors import InputError
@@ -19,13 +20,14 @@ from dppspark.relevance.spec import SimilarSpec
 from dppspark.spark.arrow import as_lists
 from dppspark.spark.caching import cached
 from dppspark.spark.columns import type_of
+from dppspark.spark.features.describe import with_labels
 from dppspark.spark.ids import id_hash
 from dppspark.spark.recommender.inputs import Inputs
 from dppspark.spark.recommender.pool import by_each_tag, described_items
 from dppspark.spark.relevance.items import collect_items
 from dppspark.spark.slates.api import slate_rows
 from dppspark.spark.slates.broadcast import share
-from dppspark.spark.slates.grouping import UNIQUE
+from dppspark.spark.slates.generated import Generated
 from dppspark.spark.slates.request import SlateRequest
 from dppspark.spark.slates.rules import Columns, Rules
 from dppspark.spark.slates.serving import Served, serve
@@ -43,20 +45,18 @@ class _AnchorScorer:
     ids: pa.Array
     count: int
 
-    def candidates(self, batch: pa.RecordBatch) -> pa.RecordBatch:
-        """Return the lists of the anchors that `max_items` kept."""
-        anchors = self.keys.find(batch["key"].to_numpy())
-        batch, anchors = batch.filter(anchors >= 0), anchors[anchors >= 0]
-        pool = Pool.empty(self.model.offered, alone(anchors), self.count + self.reserves.room)
-        profiles = self.model.retrieve(anchors, pool, self.count)
-        self.reserves.add_popular(pool)
-        lists = pool.lists()
-        flat = (
-            self.ids.take(lists.values),
-            pa.array(self.model.score(anchors, profiles, lists), pa.float32()),
-        )
-        columns = [batch["item_id"], *(as_lists(np.diff(lists.offsets), each) for each in flat)]
-        return pa.record_batch(columns, ["user_id", "item_id", "score"])
+    def candidates(self, batch: pa.RecordBatch) -> Iterator[pa.RecordBatch]:
+        """Yield each anchor's lists. They are empty if `max_items` left it out."""
+        for rows in pieces(batch, _ANCHORS_AT_ONCE):
+            found, counts = self.keys.find(rows["anchor"].to_numpy()), np.zeros(len(rows), np.int64)
+            anchors = found[found >= 0]
+            pool = Pool.empty(self.model.offered, alone(anchors), self.count + self.reserves.room)
+            profiles = self.model.retrieve(anchors, pool, self.count)
+            self.reserves.add_popular(pool)
+            lists, counts[found >= 0] = pool.lists(), pool.sizes
+            scores = pa.array(self.model.score(anchors, profiles, lists), pa.float32())
+            columns = [as_lists(counts, each) for each in (self.ids.take(lists.values), scores)]
+            yield pa.record_batch([rows["user_id"], *columns], ["user_id", "item_id", "score"])
 
 
 def serve_similar(
@@ -66,20 +66,18 @@ def serve_similar(
     if inputs.log is None and spec.kind == "goes_with":
         raise InputError('kind = "goes_with" is learned from baskets, so it needs events.')
     items = cached(described_items(inputs, inputs.learned_vectors()), scope)
+    items = with_labels(items, inputs.features)
     rules = _for_anybody(by_each_tag(request.rules, inputs.features))
     request = replace(request, rules=rules, weights=Weights.read(None, ["score"]), holdout=None)
     scorer = share(items, _fit(inputs, items, request, spec))
-
-    def score(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
-        for batch in batches:
-            for piece in pieces(batch, _ANCHORS_AT_ONCE):
-                yield scorer().candidates(piece)
-
-    kind = type_of(items, "item_id")
-    schema = StructType().add("user_id", kind, metadata={UNIQUE: True})
+    kind, described = type_of(items, "item_id"), items.where("features IS NOT NULL")
+    schema = StructType().add("user_id", kind)
     schema.add("item_id", ArrayType(kind)).add("score", ArrayType(FloatType()))
-    anchors = items.where("features IS NOT NULL").select("item_id", id_hash("item_id").alias("key"))
-    return serve(anchors.repartition("key").mapInArrow(score, schema), items, request)
+    anchors = described.select(
+        F.col("item_id").alias("user_id"), id_hash("item_id").alias("anchor")
+    )
+    lists = Generated(anchors.repartition("anchor"), lambda rows: scorer().candidates(rows), schema)
+    return serve(lists, items, request)
 
 
 def similar_rows(slates: DataFrame) -> DataFrame:

@@ -102,7 +102,7 @@ def check_item_count(count: int, spec: CandidateSpec, where: str) -> None:
         raise InputError(
             f"candidates: there are {count:,} items {where}, past the limit of {MAX_ITEMS:,}. "
             "Set max_items under [candidates] to how many of the most active to keep. The "
-            "driver needs about 1 GB for each million."
+            "driver needs about 0.5 GB for each million."
         )
 
 

@@ -23,7 +23,7 @@ def is_like(min_value: float | None) -> Column:
 
 
 def user_histories(events: DataFrame, count: int, min_value: float | None) -> DataFrame:
-    """Sum up `count` events (user_id, item_id, time, value, clicked) as user_id, `user` and `history`.
+    """Sum up `count` usable events as user_id, `user` and `history`.
 
     `user` is the id's hash. Events are sorted and merged as a stream, and a history is one binary
     value, which costs the JVM nothing to cache or to pass to Python.

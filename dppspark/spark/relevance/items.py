@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 from pyspark.sql.types import ArrayType
@@ -149,11 +150,12 @@ def _from_dense(column: pa.Array) -> tuple[Ragged, Array]:
     rows[np.arange(rows.shape[1]) < widths[:, None]] = column.flatten().to_numpy(
         zero_copy_only=False
     )
-    rows = np.nan_to_num(rows, posinf=0, neginf=0)
+    rows[~np.isfinite(rows)] = 0
     if rows.shape[1] > _WIDEST:
         rows = rows @ np.random.default_rng(0).standard_normal((rows.shape[1], _NARROWED))
-    matrix = sparse.csr_array(rows)
-    return Ragged(matrix.indptr, matrix.indices), matrix.data
+    places = np.flatnonzero(rows != 0)
+    offsets = np.searchsorted(places, np.arange(len(rows) + 1) * rows.shape[1])
+    return Ragged(offsets, places % max(rows.shape[1], 1)), rows.ravel()[places]
 
 
 def _from_sparse(column: pa.Array) -> tuple[Ragged, Array]:
@@ -174,9 +176,9 @@ def _from_sparse(column: pa.Array) -> tuple[Ragged, Array]:
 def _content_matrix(table: pa.Table, listed: Array) -> sparse.csr_array | None:
     """Number the columns in use from 0. An item that is not `listed` gets an empty row."""
     columns, values = (whole_column(table[name]) for name in ("columns", "values"))
-    used, numbers = np.unique(columns.flatten().to_numpy(), return_inverse=True)
-    rows = Ragged.from_lengths(lengths(columns), numbers)
-    keep = listed[rows.owners()]
+    used = pc.unique(columns.flatten()).sort()
+    rows = Ragged.from_lengths(lengths(columns), pc.index_in(columns.flatten(), used).to_numpy())
+    keep = listed.repeat(np.diff(rows.offsets))
     offsets, numbers = rows.where(keep)
     parts = values.flatten().to_numpy()[keep], numbers, offsets.astype(np.int32)
     return sparse.csr_array(parts, (len(listed), len(used))) if len(used) else None

@@ -28,7 +28,7 @@ class Generated:
 
     def expander(self, scores: Sequence[str]) -> Expand:
         """Return what adds the lists of `group_candidates` to `rows`, or to rows joined to them."""
-        names = {"item_id": "item_id", "fallback": "fallback"}
+        names = {name: name for name in {"item_id", "fallback"} & {*self.schema.names}}
         names |= dict(zip(scores, score_names(len(scores)), strict=True))
         return partial(_expanded, self.generate, names)
 
