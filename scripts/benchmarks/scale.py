@@ -1,9 +1,10 @@
 """The nightly job from events to a published table, at a million users and at a tenth of that.
 
-python scripts/benchmarks/scale.py [DATA_FOLDER] [--users 100000 1000000] [--memory 4g]
+python scripts/benchmarks/scale.py [DATA_FOLDER] [--users 100000 1000000] [--items N]
 
-Each size has as many items as users, 20 events and 200 candidates a user, and is generated, so the
-data folder is not read. The job runs as a process of its own, and its time includes Spark's start.
+Each size has 20 events and 200 candidates a user, and as many items as users unless `--items` says
+otherwise. It is generated, so the data folder is not read.
+The job runs as a process of its own, and its time includes Spark's start.
 """
 
 import argparse
@@ -62,11 +63,12 @@ def generate_items(items: int, seed: int = 1) -> pa.Table:
     return pa.table({"item_id": np.arange(items), "tags": tags})
 
 
-def write_inputs(folder: Path, users: int, memory: str) -> None:
+def write_inputs(folder: Path, users: int, items: int, memory: str) -> None:
     (folder / "events").mkdir()
-    for number, part in enumerate(generate_events(users).to_batches(users * EVENTS_PER_USER // 8)):
+    events = generate_events(users, items=items)
+    for number, part in enumerate(events.to_batches(users * EVENTS_PER_USER // 8)):
         pq.write_table(pa.table(part), folder / "events" / f"{number}.parquet")
-    pq.write_table(generate_items(users), folder / "items.parquet")
+    pq.write_table(generate_items(items), folder / "items.parquet")
     (folder / "nightly.toml").write_text(CONFIG.format(memory=memory))
 
 
@@ -95,11 +97,11 @@ def note_peaks(pid: int, kind: str, peaks: dict[str, int]) -> None:
                 note_peaks(int(child), "JVM" if kind == "driver" else "worker", peaks)
 
 
-def measure(users: int, memory: str) -> tuple[float, list[str]]:
+def measure(users: int, items: int, memory: str) -> tuple[float, list[str]]:
     """Return the job's time at one size, and the cells that describe the run."""
     with tempfile.TemporaryDirectory() as scratch:
         folder = Path(scratch)
-        write_inputs(folder, users, memory)
+        write_inputs(folder, users, items, memory)
         taken, peaks = run_job(folder)
         rows = sum(
             pq.read_metadata(file).num_rows for file in folder.glob("slates/run_date=*/*.parquet")
@@ -108,7 +110,7 @@ def measure(users: int, memory: str) -> tuple[float, list[str]]:
     stages = ", ".join(
         f"{name} {value:.0f} s" for name, value in record["summary"]["seconds"].items()
     )
-    sizes = [f"{count:,}" for count in (users, users * EVENTS_PER_USER, rows)]
+    sizes = [f"{count:,}" for count in (users, items, users * EVENTS_PER_USER, rows)]
     return taken, [*sizes, stages, *(f"{peak / 2**30:.1f} GB" for peak in peaks.values())]
 
 
@@ -116,10 +118,11 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", nargs="?")
     parser.add_argument("--users", type=int, nargs="+", default=[100_000, 1_000_000])
+    parser.add_argument("--items", type=int)
     parser.add_argument("--memory", default="4g", help="the JVM heap, shared by driver and tasks")
     arguments = parser.parse_args()
-    runs = [measure(users, arguments.memory) for users in arguments.users]
-    header = ["Users, and items", "Events", "Rows published", "Stages", "Peak Python driver"]
+    runs = [measure(users, arguments.items or users, arguments.memory) for users in arguments.users]
+    header = ["Users", "Items", "Events", "Rows published", "Stages", "Peak Python driver"]
     header += [
         f"Peak JVM ({arguments.memory} heap)",
         "Peak Python worker",

@@ -93,6 +93,7 @@ def peer_job(
 
 def greedy(bench: Bench) -> None:
     (long, items), (wide, _) = bench.tables(Shop(), "long"), bench.tables(Shop(), "wide")
+    shuffled, _ = bench.tables(Shop(), "shuffled")
     lists = long.groupBy("user_id").agg(*[F.collect_list(c).alias(c) for c in long.columns[1:]])
     rank = F.row_number().over(Window.partitionBy("user_id").orderBy(F.desc("score_0")))
     seen = wide.select("user_id", F.explode(F.slice("item_id", 1, 10)).alias("item_id"))
@@ -116,11 +117,24 @@ def greedy(bench: Bench) -> None:
         repeats=3,
         warm_ups=2,
     )
+    times |= bench.race(
+        {
+            "shuffled": lambda: diversify(shuffled, items, K, "score_0"),
+            "shuffled top": lambda: shuffled.withColumn("rank", rank).where(F.col("rank") <= K),
+        },
+        repeats=3,
+    )
     times["groups"] = seconds(bench.job(lambda: peer_job(long, items, with_pyversity, True)))
     rows = [
-        ("Long input", "long", "`groupBy.applyInPandas` + pyversity", "groups"),
-        ("Long input", "long", "`collect_list` + `mapInPandas` + pyversity", "lists"),
-        ("Long input", "long", "SQL `row_number` top-k, no diversity", "top"),
+        ("Long input, grouped by user", "long", "`groupBy.applyInPandas` + pyversity", "groups"),
+        (
+            "Long input, grouped by user",
+            "long",
+            "`collect_list` + `mapInPandas` + pyversity",
+            "lists",
+        ),
+        ("Long input, grouped by user", "long", "SQL `row_number` top-k, no diversity", "top"),
+        ("Long input, shuffled", "shuffled", "SQL `row_number` top-k", "shuffled top"),
         ("One row per user", "wide", "`mapInPandas` + pyversity", "rows"),
         (
             "Long, with exclusions, eligibility, a cap and a pin",

@@ -80,7 +80,7 @@ def _on_sample(users: Users, size: int, function: Callable[[UserBatch], T]) -> T
         return budget_sample(frame, size).withColumns(columns)
 
     schema = StructType().add("result", BinaryType())
-    rows = users.transform(sampled).map_groups(partial(_pickled, function), schema).collect()
+    rows = users.transform(sampled).map_groups(partial(_pickled, function), schema, 1).collect()
     return pickle.loads(rows[0].result) if rows else None
 
 

@@ -7,12 +7,13 @@ from itertools import groupby
 from typing import Any, TypeVar
 
 import pyarrow as pa
-from pyspark.sql import Column, DataFrame
+from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
 from dppspark.relevance.entries import Entries
 from dppspark.relevance.log import BATCH_ENTRIES, Receive, Send, in_batches
 from dppspark.spark.arrow import collect_arrow
+from dppspark.spark.partitions import one_task_each
 from dppspark.spark.relevance.histories import entries_of
 from dppspark.spark.slates.broadcast import share as broadcast
 
@@ -41,8 +42,7 @@ class ClusterLog:
             return _as_rows((part, receive(given(), part, messages)) for part, messages in own)
 
         rows = self.histories.select("user", "history").mapInArrow(sent, _SCHEMA)
-        dealt = rows.repartition(parts, _label(parts)).sortWithinPartitions("part")
-        return _results(dealt.mapInArrow(received, _SCHEMA))
+        return _results(one_task_each(rows, "part", parts).mapInArrow(received, _SCHEMA))
 
     def collect(self, function: Callable[[Any, Entries], T], shared: Any, share: float) -> list[T]:
         given = broadcast(self.histories, shared)
@@ -52,17 +52,6 @@ class ClusterLog:
 
         sample = self.histories.where(F.pmod("user", F.lit(2**20)) < share * 2**20)
         return _results(sample.select("user", "history").mapInArrow(mapped, _SCHEMA))
-
-
-def _label(parts: int) -> Column:
-    """Return a value that Spark's hash partitioning sends to the partition numbered `part`.
-
-    The parts' own numbers would collide, and leave some tasks with several and others with none.
-    """
-    tries = F.sequence(F.lit(0), F.lit(30 * parts))
-    homes = F.transform(tries, lambda value: F.pmod(F.hash(value), F.lit(parts)))
-    # pyspark 3.5's own `array_position` takes only a literal.
-    return (F.call_function("array_position", homes, F.col("part")) - 1).cast("int")
 
 
 def _users(batches: Batches) -> Iterator[Entries]:

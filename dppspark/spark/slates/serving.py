@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
@@ -39,8 +39,8 @@ class Served:
         self, function: Callable[[UserBatch, Choice], Sequence[object]], schema: StructType
     ) -> DataFrame:
         """Choose each batch's slates, and turn them into the schema's columns with `function`."""
-        chooser = self.chooser
-        run = self.users.map_groups if self.solution.groups else self.users.map_batches
+        chooser, groups = self.chooser, self.solution.groups
+        run = partial(self.users.map_groups, groups=groups) if groups else self.users.map_batches
         return run(lambda users: function(users, chooser.choose(users)), schema)
 
 

@@ -17,6 +17,7 @@ from dppspark.slates.spec import SlateSpec
 from dppspark.spark.arrow import runs
 from dppspark.spark.columns import require_columns, type_of
 from dppspark.spark.ids import id_hash
+from dppspark.spark.partitions import one_task_each
 from dppspark.spark.slates import broadcast
 from dppspark.spark.slates.batches import Decoder, UserBatch
 from dppspark.spark.slates.generated import Expand, Generated
@@ -76,11 +77,10 @@ class Users:
         return self._map(self.frame, function, schema, False)
 
     def map_groups(
-        self, function: Callable[[UserBatch], Sequence[object]], schema: StructType
+        self, function: Callable[[UserBatch], Sequence[object]], schema: StructType, groups: int
     ) -> DataFrame:
-        """Do as `map_batches`, with one batch for each value of the users' long column `group`."""
-        frame = self.frame.repartition("group").sortWithinPartitions("group")
-        return self._map(frame, function, schema, True)
+        """Do as `map_batches`, with one batch for each of the `groups` in the column `group`."""
+        return self._map(one_task_each(self.frame, "group", groups), function, schema, True)
 
     def _map(
         self,
