@@ -29,10 +29,10 @@ def choose_slates(
     """
     sharpness = batch.sharpness(spec.resolved_diversity if diversity is None else diversity)
     owners, usable = np.arange(batch.users), batch.usable_weights(weights)
-    return serve(batch, spec, Draws(owners, batch.keys, usable, sharpness))
+    return choose_for_draws(batch, spec, Draws(owners, batch.keys, usable, sharpness))
 
 
-def serve(batch: Batch, spec: SlateSpec, draws: Draws) -> Slates:
+def choose_for_draws(batch: Batch, spec: SlateSpec, draws: Draws) -> Slates:
     """Return the slate of each draw: its strategy's picks, under all the rules."""
     if spec.strategy.draws_component and draws.weights.shape[1] > 1:
         draws = draws._replace(weights=multinomial(draws.weights, 1, draws.keys).astype(np.float64))

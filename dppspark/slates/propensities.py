@@ -5,7 +5,7 @@ import numpy as np
 from dppspark.arrays import Array
 from dppspark.dpp.randomness import spawn
 from dppspark.slates.batch import Batch, Draws
-from dppspark.slates.choose import Slates, avoids_copies, serve
+from dppspark.slates.choose import Slates, avoids_copies, choose_for_draws
 from dppspark.slates.copies import mark_copies
 from dppspark.slates.layout import PINNED
 from dppspark.slates.spec import SlateSpec
@@ -33,7 +33,7 @@ def propensities(
         if found is None:
             keys = spawn(batch.keys[index : index + 1], REPLAYS)
             replays = draws.take(np.full(REPLAYS, index))._replace(keys=keys)
-            found = _frequencies(rows, serve(batch, spec, replays).rows)
+            found = _frequencies(rows, choose_for_draws(batch, spec, replays).rows)
         chances[index, drawn[index]] = np.minimum(found, 1.0)
     return chances, exact
 

@@ -7,7 +7,7 @@ import numpy as np
 from dppspark.arrays import Array, plain
 from dppspark.dpp.randomness import multinomial, spawn
 from dppspark.slates.batch import Batch, Draws, sharpness_of
-from dppspark.slates.choose import serve
+from dppspark.slates.choose import choose_for_draws
 from dppspark.slates.measures import label_sums, redundancy
 from dppspark.slates.spec import SlateSpec
 from dppspark.slates.user import User
@@ -94,7 +94,7 @@ class _Scoring(NamedTuple):
                 np.repeat(weights[part].reshape(-1, components), repeats, axis=0),
                 np.tile(np.repeat(sharpness, repeats), len(keys)),
             )
-            slates = serve(batch, self.settings, draws).rows
+            slates = choose_for_draws(batch, self.settings, draws).rows
             hits = label_sums(batch.lists, self.labels, draws.owners, slates)
             both = np.column_stack([hits, redundancy(batch.features, slates)])
             found[part] = both.reshape(len(keys), points, repeats, -1).mean(axis=2)

@@ -11,7 +11,7 @@ from numpy.testing import assert_array_equal
 from scipy import sparse
 
 from dppspark.slates.batch import Draws, sharpness_of
-from dppspark.slates.choose import choose_slates, serve
+from dppspark.slates.choose import choose_for_draws, choose_slates
 from dppspark.slates.layout import EXPLORE, FLOOR, PINNED
 from dppspark.slates.rules import shortfalls
 from dppspark.slates.strategies import STRATEGIES
@@ -99,8 +99,10 @@ def test_a_slate_does_not_depend_on_how_the_work_is_split(blend, mode, seed):
     owners, rng = np.array([0, 0, 0, 1, 2, 2]), case.rng
     sharpness = sharpness_of(rng.choice([0, 0.2, 0.6], 6))
     draws = Draws(owners, case.batch.keys[owners], rng.dirichlet([1, 1], 6), sharpness)
-    alone = [serve(case.batch, case.spec, draws.take([draw])).rows[0] for draw in range(6)]
-    assert_array_equal(serve(case.batch, case.spec, draws).rows, alone)
+    alone = [
+        choose_for_draws(case.batch, case.spec, draws.take([draw])).rows[0] for draw in range(6)
+    ]
+    assert_array_equal(choose_for_draws(case.batch, case.spec, draws).rows, alone)
 
 
 def shop(seed=0, items=40):

@@ -173,6 +173,7 @@ def test_a_group_of_users_is_one_batch(candidates, items, configured):
                 [len(group.batch.lists.rows)],
             ],
             StructType().add("users", ArrayType(LongType())).add("candidates", LongType()),
+            3,
         )
         assert sorted(map(tuple, found.collect())) == [
             ([g, g + 3, g + 6, g + 9], 80) for g in range(3)
