@@ -13,8 +13,8 @@ import numpy as np
 from dppspark.arrays import Array
 from dppspark.compiled import compiled, leaf
 from dppspark.dpp.caps import NO_CAPS, Caps
-from dppspark.dpp.packets import new_rows
 from dppspark.dpp.rejection import row_coins, sample_on_factor
+from dppspark.dpp.simd import new_rows
 from dppspark.dpp.spectral.eigenfeatures import Eigenfeatures
 from dppspark.dpp.spectral.householder import gather
 from dppspark.dpp.spectral.products import inner, transpose

@@ -5,7 +5,7 @@ import numpy as np
 from dppspark.arrays import Array
 from dppspark.compiled import compiled
 from dppspark.dpp.kernel import EXHAUSTED
-from dppspark.dpp.packets import copy_scaled, new_matrix, total, zeros
+from dppspark.dpp.simd import copy_scaled, new_matrix, total, zeros
 from dppspark.errors import InputError
 
 # What single precision can do to a valid kernel, relative to its largest entry or eigenvalue.

@@ -8,7 +8,7 @@ import numpy as np
 
 from dppspark.arrays import Array
 from dppspark.compiled import leaf, step
-from dppspark.dpp.packets import LANES, Packet, leading, load, new_rows, store, total, zeros
+from dppspark.dpp.simd import LANES, Packet, leading, load, new_rows, store, total, zeros
 from dppspark.dpp.spectral.products import inner
 
 DIAGONAL, BAND, TAUS = -1, -2, -3

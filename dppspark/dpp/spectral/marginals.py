@@ -11,7 +11,7 @@ import numpy as np
 from dppspark.arrays import Array
 from dppspark.compiled import compiled, leaf, step
 from dppspark.dpp.kernel import dot
-from dppspark.dpp.packets import LANES, load, new_rows, store
+from dppspark.dpp.simd import LANES, load, new_rows, store
 from dppspark.dpp.spectral.householder import BAND, DIAGONAL, SCALE, SPARE_ROWS, reflect
 from dppspark.dpp.spectral.symmetric_polynomials import find_tilt
 

@@ -5,7 +5,7 @@ At these sizes BLAS spends much of its time on packing, and may not use the wide
 
 from dppspark.arrays import Array
 from dppspark.compiled import leaf, step
-from dppspark.dpp.packets import LANES, copy_scaled, load, new_rows, store, total, zeros
+from dppspark.dpp.simd import LANES, copy_scaled, load, new_rows, store, total, zeros
 
 _BLOCK = 60  # rows that are multiplied while they are in the first cache
 

@@ -12,8 +12,8 @@ from dppspark.arrays import Array
 from dppspark.compiled import compiled, leaf
 from dppspark.dpp.caps import Caps, fits, occupy, occupy_all
 from dppspark.dpp.kernel import dot
-from dppspark.dpp.packets import LANES, copy_scaled, load, new_rows, store
 from dppspark.dpp.randomness import SPAN, categorical
+from dppspark.dpp.simd import LANES, copy_scaled, load, new_rows, store
 from dppspark.dpp.spectral.householder import gather
 from dppspark.hashing import child_key
 

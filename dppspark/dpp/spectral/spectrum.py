@@ -6,7 +6,7 @@ import numpy as np
 
 from dppspark.arrays import Array, plain
 from dppspark.compiled import compiled, leaf
-from dppspark.dpp.packets import new_rows
+from dppspark.dpp.simd import new_rows
 from dppspark.dpp.spectral.householder import (
     BAND,
     DIAGONAL,

@@ -9,7 +9,7 @@ import numpy as np
 
 from dppspark.arrays import Array
 from dppspark.compiled import leaf, step
-from dppspark.dpp.packets import multiply_add, new_rows
+from dppspark.dpp.simd import multiply_add, new_rows
 
 _NEGLIGIBLE = 1e-32  # a squared off-diagonal entry this small counts as zero
 

@@ -10,6 +10,7 @@ from llvmlite import ir
 from numba import extending, types
 
 from dppspark.compiled import leaf
+from dppspark.intrinsics import repeated, vector_address
 
 LANES = 64
 
@@ -29,9 +30,11 @@ def exceeding(_: Any, values: Any, first: Any, bound: Any) -> Any:
     """Return a mask of where `values[first : first + LANES] > bound`, for signed numbers."""
 
     def generate(context: Any, builder: ir.IRBuilder, signature: Any, arguments: Any) -> Any:
-        packet = builder.load(_address(context, builder, values, *arguments[:2]), align=1)
+        packet = builder.load(
+            vector_address(context, builder, values, arguments[0], arguments[1], LANES), align=1
+        )
         compare = builder.fcmp_ordered if values.dtype in types.real_domain else builder.icmp_signed
-        flags = compare(">", packet, _repeated(builder, arguments[2]))
+        flags = compare(">", packet, repeated(builder, arguments[2], LANES))
         return builder.bitcast(flags, ir.IntType(LANES))
 
     return types.uint64(values, types.uint64, values.dtype), generate
@@ -42,9 +45,9 @@ def fill(_: Any, values: Any, first: Any, mask: Any, value: Any) -> Any:
     """Set `values[first : first + LANES]` to `value` where `mask` has a bit."""
 
     def generate(context: Any, builder: ir.IRBuilder, signature: Any, arguments: Any) -> None:
-        address = _address(context, builder, values, *arguments[:2])
+        address = vector_address(context, builder, values, arguments[0], arguments[1], LANES)
         flags = builder.bitcast(arguments[2], ir.VectorType(ir.IntType(1), LANES))
-        old, new = builder.load(address, align=1), _repeated(builder, arguments[3])
+        old, new = builder.load(address, align=1), repeated(builder, arguments[3], LANES)
         builder.store(builder.select(flags, new, old), address, align=1)
 
     return types.void(values, types.uint64, types.uint64, values.dtype), generate
@@ -58,17 +61,3 @@ def count_bits(_: Any, mask: Any) -> Any:
         return builder.ctpop(arguments[0])
 
     return types.int64(types.uint64), generate
-
-
-def _address(context: Any, builder: ir.IRBuilder, kind: Any, array: Any, first: Any) -> Any:
-    data = context.make_array(kind)(context, builder, array).data
-    vector = ir.VectorType(context.get_data_type(kind.dtype), LANES)
-    return builder.bitcast(builder.gep(data, [first]), vector.as_pointer())
-
-
-def _repeated(builder: ir.IRBuilder, value: Any) -> Any:
-    empty = ir.Constant(ir.VectorType(value.type, LANES), ir.Undefined)
-    lanes = ir.Constant(ir.VectorType(ir.IntType(32), LANES), None)
-    return builder.shuffle_vector(
-        builder.insert_element(empty, value, ir.IntType(32)(0)), empty, lanes
-    )

@@ -15,6 +15,7 @@ from numba.core import cgutils, codegen, config
 
 from dppspark.arrays import Array
 from dppspark.compiled import leaf, step
+from dppspark.intrinsics import repeated, vector_address
 
 _config: Any = config  # its stubs leave out the settings
 _TARGET = codegen.get_host_cpu_features() if _config.CPU_FEATURES is None else _config.CPU_FEATURES
@@ -165,18 +166,11 @@ def _first_lanes(builder: Any, count: Any) -> Any:
 def _address(context: Any, builder: Any, kind: Any, row: Any, start: Any) -> Any:
     if kind.layout != "C" or kind.dtype != types.float64:
         raise TypeError(f"A packet needs a contiguous row of doubles, not {kind}.")
-    data = context.make_array(kind)(context, builder, row).data
-    return builder.bitcast(builder.gep(data, [start]), _VECTOR.as_pointer())
+    return vector_address(context, builder, kind, row, start, LANES)
 
 
 def _spread(builder: Any, value: Any) -> Any:
-    if isinstance(value.type, ir.VectorType):
-        return value
-    empty = ir.Constant(ir.VectorType(value.type, LANES), ir.Undefined)
-    first = ir.Constant(ir.VectorType(ir.IntType(32), LANES), None)
-    return builder.shuffle_vector(
-        builder.insert_element(empty, value, first.type.element(0)), empty, first
-    )
+    return value if isinstance(value.type, ir.VectorType) else repeated(builder, value, LANES)
 
 
 def _define(operation: Callable[..., Any], instruction: str) -> None:
