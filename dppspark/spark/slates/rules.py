@@ -133,7 +133,8 @@ class Rules:
             elif mentions(condition, "user", after=r"\."):
                 advice = " Only eligible sees user.NAME, and it needs the table of users."
             try:
-                rows.where(condition).schema  # noqa: B018
+                # Spark Connect would give a filter's schema without looking at its condition.
+                rows.where(condition).select(F.lit(0)).schema  # noqa: B018
             except (AnalysisException, ParseException) as error:
                 cause = str(error).strip().splitlines()[0]
                 raise InputError(

@@ -67,7 +67,10 @@ def serve(
         columns["group"] = solution.group_of(user)
     if request.holdout is not None:
         columns["held_out"] = in_share(user, request.holdout, "holdout")
-    return Served(users.transform(lambda u: request.weights.join(u).withColumns(columns)), chooser)
+    users = users.transform(request.weights.join)
+    if columns:  # Spark Connect refuses to add none
+        users = users.transform(lambda frame: frame.withColumns(columns))
+    return Served(users, chooser)
 
 
 def chooser_for(
