@@ -5,7 +5,6 @@ values.
 """
 
 import warnings
-from dataclasses import replace
 
 from dppspark.errors import InputError
 from dppspark.mondrian.inputs.table import Schema, check_finite
@@ -15,7 +14,7 @@ from dppspark.mondrian.selection.plan import FitPlan, PlanRequest, make_plan
 from dppspark.mondrian.selection.survey import SampleSpec, Survey, sample_block, survey_blocks
 from dppspark.mondrian.settings import FeatureSettings, RegressionSettings
 from dppspark.mondrian.solver.passes import RidgeProblem, number_block, solve, solve_blocks
-from dppspark.mondrian.trees.growth import find_cells, grow_rows, probe, worth_probing
+from dppspark.mondrian.trees.growth import find_cells, grow_rows, probe
 from dppspark.mondrian.trees.key_sets import TooManyCells
 
 # One process holds the sample, or a block, at about 6 bytes for each row in each tree.
@@ -32,8 +31,7 @@ def fit_features(
 ) -> FeatureMap:
     """Find the cells that the rows occupy."""
     plan = _plan(rows, PlanRequest(survey, schema, settings))
-    if worth_probing(survey.rows, settings.n_trees, settings.max_cells):
-        probe(rows, plan, settings.max_cells)
+    probe(rows, survey.rows, plan, settings.max_cells)
     return find_cells(rows, plan, settings.max_cells)
 
 
@@ -50,17 +48,18 @@ def fit_model(
     """
     _check_trees(survey, settings)
     plan, features, grown = _plan_within_limit(rows, survey, schema, settings)
-    intercept = survey.label_sum / survey.rows
-    designs = grown.flat_map(number_block, (features.cells, intercept), keep=True)
+    designs = grown.flat_map(number_block, (features.cells, survey.label_mean), keep=True)
     del grown
-    problem = RidgeProblem(len(features.cells.keys), plan, settings)
+    problem = RidgeProblem(
+        plan.start_at(features.cells), plan.process.n_trees, plan.ridge, settings
+    )
     solution = (
         designs.together(solve_blocks, problem) if solve_together else solve(problem, designs)
     )
     return Model(
         features=features,
         values=solution.values,
-        intercept=float(intercept),
+        intercept=survey.label_mean,
         ridge=plan.ridge,
         method=settings.method,
         rows=survey.rows,
@@ -105,17 +104,11 @@ def _plan_within_limit(
     rows: Rows, survey: Survey, schema: Schema, settings: RegressionSettings
 ) -> tuple[FitPlan, FeatureMap, Rows]:
     """Plan and grow. If the whole table fills too many cells, shorten a chosen lifetime."""
-    limit, chosen = settings.max_cells, settings.lifetime == "auto"
-    risky = worth_probing(survey.rows, settings.trees_for(survey.rows), limit)
-    if risky and not chosen:
-        unswept = PlanRequest(survey, schema, replace(settings, ridge=1.0))
-        probe(rows, _plan(rows, unswept), limit)
     plan = _plan(rows, PlanRequest(survey, schema, settings))
     while True:
         try:
-            if risky and chosen:
-                probe(rows, plan, limit)
-            return plan, *grow_rows(rows, plan, limit)
+            probe(rows, survey.rows, plan, settings.max_cells)
+            return plan, *grow_rows(rows, plan, settings.max_cells)
         except TooManyCells:
             if (shorter := plan.shortened()) is None:
                 raise

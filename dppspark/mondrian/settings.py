@@ -49,7 +49,7 @@ class RegressionSettings:
     seed: int = 0
     sample_rows: int = FeatureSettings.sample_rows
     max_cells: int = FeatureSettings.max_cells
-    tol: float = 1e-3
+    tol: float = 0.05
     max_iter: int = 2000
 
     def __post_init__(self) -> None:
@@ -63,7 +63,7 @@ class RegressionSettings:
 
     def trees_for(self, rows: int) -> int:
         """Return the number of trees. Left to choose, a small table can afford more."""
-        return min(max(4_000_000 // rows, 100), 500) if self.n_trees == "auto" else self.n_trees
+        return min(max(2_000_000 // rows, 100), 500) if self.n_trees == "auto" else self.n_trees
 
 
 def _check_shared(settings: FeatureSettings | RegressionSettings, auto: bool) -> None:

@@ -9,7 +9,7 @@ from dppspark import InputError, MondrianRegressor
 from tests.mondrian.oracles import dense_ridge, gaussian_process, raw_table, rmse, waves
 
 
-@pytest.mark.parametrize("sample_rows", [100, 1000], ids=["grouped", "diagonal"])
+@pytest.mark.parametrize("sample_rows", [50, 1000], ids=["from the sample", "from zero"])
 @pytest.mark.parametrize(("tol", "close"), [(1e-3, 1e-2), (1e-9, 1e-7)])
 def test_weights_equal_a_dense_ridge_solve(sample_rows, tol, close):
     points, labels = waves(400)
@@ -28,17 +28,20 @@ def test_predictions_are_features_times_weights_outside_the_range_too():
     assert model.predict([[50.0, 50.0, 50.0]]) == pytest.approx(labels.mean())
 
 
-def test_groups_save_iterations_on_a_large_table(monkeypatch):
-    points, labels = waves(30_000)
-    settings = {"n_trees": 16, "lifetime": 3.0, "ridge": 0.1, "scale": None}
-    plain = MondrianRegressor(**settings).fit(points, labels)
-    grouped = MondrianRegressor(**settings, sample_rows=10_000).fit(points, labels)
-    assert grouped.n_iter_ < plain.n_iter_ / 2
-    monkeypatch.setattr("dppspark.mondrian.rows.BLOCK_ROWS", 7000)
-    monkeypatch.setattr("dppspark.mondrian.solver.preconditioner._MAX_ENTRIES", 20_000)
-    merged = MondrianRegressor(**settings, sample_rows=10_000).fit(points, labels)
-    for model in (grouped, merged):
-        assert rmse(model.predict(points), plain.predict(points)) < 3e-4
+def test_the_default_tolerance_predicts_as_well_as_a_dense_solve():
+    (points, labels), (new, truth) = waves(2000), waves(2000, seed=1)
+    model = MondrianRegressor(100, 2.0, 0.1, None).fit(points, labels)
+    exact = model.features(new) @ dense_ridge(model.features(points), labels, 0.1) + labels.mean()
+    assert rmse(model.predict(new), truth) == pytest.approx(rmse(exact, truth), rel=0.005)
+
+
+def test_starting_from_the_sample_saves_iterations_on_a_large_table():
+    points, labels = waves(100_000)
+    settings = {"n_trees": 16, "lifetime": 2.0, "ridge": 0.3, "scale": None}
+    cold = MondrianRegressor(**settings).fit(points, labels)
+    warm = MondrianRegressor(**settings, sample_rows=15_000).fit(points, labels)
+    assert warm.n_iter_ < 0.6 * cold.n_iter_
+    assert rmse(warm.predict(points), labels) < 1.002 * rmse(cold.predict(points), labels)
 
 
 def test_a_solver_that_has_not_converged_says_so():
@@ -173,7 +176,6 @@ def test_text_columns_are_expanded_only_a_block_or_a_sample_at_a_time(monkeypatc
     expected = model.fit(table, labels).predict(table)
     monkeypatch.setattr("dppspark.mondrian.rows._BLOCK_VALUES", 200_000)
     monkeypatch.setattr("dppspark.mondrian.selection.plan._MAX_SAMPLE_COORDINATES", 200_000)
-    monkeypatch.setattr("dppspark.mondrian.solver.passes._MAX_GROUPED_CELLS", 0)
     tracemalloc.start()
     found = model.fit(table, labels).predict(table)
     peak = tracemalloc.get_traced_memory()[1]

@@ -7,28 +7,28 @@ from scipy.optimize import minimize
 from dppspark.compiled import compiled
 from dppspark.mondrian.trees.process import MondrianProcess
 
-_GROUP_ROWS = 96
+GROUP_ROWS = 64
 _LIFETIME_GROUPS, _LIFETIME_STEPS = 24, 12
 
 
-def scattered_groups(rows: int, most: int) -> np.ndarray:
-    """Return (groups, size) row numbers, for rows that are in random order."""
-    size = min(_GROUP_ROWS, rows)
-    return np.arange(min(rows // size, most) * size).reshape(-1, size)
+def in_groups(rows: np.ndarray) -> np.ndarray:
+    """Cut row numbers into (groups, size), and drop those that are left over."""
+    size = min(GROUP_ROWS, len(rows))
+    return rows[: len(rows) - len(rows) % size].reshape(-1, size)
 
 
 def likeliest_lifetime(points: np.ndarray, labels: np.ndarray, process: MondrianProcess) -> float:
     """Return the lifetime, up to that of `process`, that makes the labels most likely."""
     if not (process.size and np.ptp(labels)):
         return process.lifetime
-    groups = scattered_groups(len(points), _LIFETIME_GROUPS)
-    axes = np.ascontiguousarray((points[groups] - process.lower).transpose(0, 2, 1))
+    groups = in_groups(np.arange(len(points)))[:_LIFETIME_GROUPS]
+    offsets = points[groups] - process.lower
     grouped = (labels[groups] - labels.mean()) / labels.std()
 
     def loss(logs: np.ndarray) -> tuple[float, np.ndarray]:
         lifetime, noise = np.exp(logs)
-        value, by_axes, by_noise = group_loss(axes * lifetime, grouped, noise)
-        return value, np.array([np.vdot(by_axes, axes) * lifetime, by_noise * noise])
+        value, by_points, by_noise = group_loss(offsets * lifetime, grouped, noise)
+        return value, np.array([np.vdot(by_points, offsets) * lifetime, by_noise * noise])
 
     longest = np.log(process.lifetime)
     first = min(np.log(4 / process.size), longest)
@@ -38,18 +38,19 @@ def likeliest_lifetime(points: np.ndarray, labels: np.ndarray, process: Mondrian
 
 
 def group_loss(
-    axes: np.ndarray, labels: np.ndarray, noise: float
+    points: np.ndarray, labels: np.ndarray, noise: float
 ) -> tuple[float, np.ndarray, float]:
-    """Return minus twice the log likelihood, and its gradients in `axes` and in `noise`.
+    """Return minus twice the log likelihood, and its gradients in `points` and in `noise`.
 
     Groups are independent, each with covariance s (exp(-|x - x'|) + noise I), and the variance s
     takes its best value.
 
     Args:
-        axes: (groups, dimensions, rows) Coordinates.
+        points: (groups, rows, dimensions) Coordinates.
         labels: (groups, rows) Centred labels.
     """
-    groups, _, rows = axes.shape
+    groups, rows = labels.shape
+    axes = np.ascontiguousarray(points.transpose(0, 2, 1))
     kernels = np.empty((groups, rows, rows))
     _negative_distances(axes, kernels)
     np.exp(kernels, out=kernels)
@@ -61,7 +62,7 @@ def group_loss(
     by_axes = np.empty_like(axes)
     _fill_gradient(axes, kernels, inverses, duals, by_axes)
     by_noise = np.einsum("gii->", inverses) - np.vdot(duals, duals)
-    return labels.size * np.log(variance) + log_determinant, by_axes, by_noise
+    return labels.size * np.log(variance) + log_determinant, by_axes.transpose(0, 2, 1), by_noise
 
 
 def _invert(matrix: np.ndarray) -> float:

@@ -1,28 +1,31 @@
 """Learned scales: a monotone, piecewise linear map of each column, fitted to the labels.
 
 The slope of each piece, its stretch, maximises a Gaussian process likelihood. The exact likelihood
-costs rows^3, so it is summed over small groups of rows instead. Groups of random rows capture the
-broad shape of the labels, and groups of neighbours the fine detail. Irrelevant columns and long
-tails shrink.
+costs rows^3, so each step of Adam (Kingma and Ba 2015) reads a few small groups of rows instead.
+Groups of random rows capture the broad shape of the labels, and groups of neighbours the fine
+detail. Irrelevant columns and long tails shrink.
 """
 
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.optimize import minimize
-from scipy.spatial.distance import cdist
 
-from dppspark.mondrian.inputs.likelihood import group_loss, scattered_groups
+from dppspark.mondrian.inputs.likelihood import GROUP_ROWS, group_loss, in_groups
+from dppspark.mondrian.trees.packets import curve_order
 
 _LEVELS = np.r_[0, 0.005, 0.02, np.arange(1, 16) / 16, 0.98, 0.995, 1]
-_ROUGH_GROUPS, _MAX_GROUPS = 32, 320
-_ROUGH_STEPS, _FINE_STEPS = 12, 20
+# Each round finds neighbours under the warp so far, then takes some steps.
+_ROUNDS, _ROUND_STEPS = 4, 20
+# A step's batch has enough groups to read each row this often in all, within these bounds.
+_EPOCHS, _BATCH_GROUPS = 3, (4, 24)
+# Adam's first step size, and the memory of its means of the gradient and of its square.
+_FIRST_RATE, _MOMENTUM, _SQUARE_MOMENTUM = 0.2, 0.7, 0.95
 # Prior standard deviations of the logarithms of a column's stretch, and of a piece's within it.
 _COLUMN_SPREAD, _PIECE_SPREAD = 2.0, 0.7
 # A finite number of trees blurs the kernel, which acts as noise however clean the labels are.
 _LOG_NOISE_RANGE = (-3.0, 5.0)
 # With few cuts, it is best to place them in proportion to about the square root of the stretch.
-_STRETCH_POWER = 0.55
+_STRETCH_POWER = 0.6
 _CLIPPED_SHARE = 0.02
 
 
@@ -50,32 +53,46 @@ def learn_warp(points: np.ndarray, labels: np.ndarray) -> Warp:
 
 
 def _learn_stretch(pieces: "_Pieces", points: np.ndarray, labels: np.ndarray) -> np.ndarray:
-    scattered = scattered_groups(len(points), _MAX_GROUPS)
-    groups, rows = scattered.shape
-    rough = _Loss(pieces, points, labels, scattered[:_ROUGH_GROUPS])
-    parameters = rough.minimise(pieces.guess, _ROUGH_STEPS)
+    loss, random = _Loss(pieces, points, labels), np.random.default_rng(0)
+    adam = _Adam(pieces.guess, _ROUNDS * _ROUND_STEPS)
+    for _ in range(_ROUNDS):
+        batches = _batches(loss.coordinates(pieces.lengths(adam.parameters)), random)
+        for groups in batches:
+            adam.step(loss(adam.parameters, groups)[1])
 
-    near = _neighbourhoods(pieces.warp(pieces.lengths(parameters))(points), groups * 3 // 4, rows)
-    fine = _Loss(pieces, points, labels, np.vstack([scattered[: groups - len(near)], near]))
-    parameters = fine.minimise(parameters, _FINE_STEPS)
-
-    lengths = pieces.lengths(parameters)
+    lengths = pieces.lengths(adam.parameters)
     stretch = lengths / pieces.base
     stretch /= np.average(stretch, weights=lengths)
     # A power below 1 would give cuts back to the columns that were found to be noise.
-    return stretch ** np.where(fine.harmful_columns(parameters)[pieces.column], 1, _STRETCH_POWER)
+    harmful = loss.harmful_columns(adam.parameters, np.vstack(batches[: _ROUND_STEPS // 4]))
+    return stretch ** np.where(harmful[pieces.column], 1, _STRETCH_POWER)
 
 
-def _neighbourhoods(points: np.ndarray, groups: int, rows: int) -> np.ndarray:
-    """Return (groups, rows) row numbers: each group is a row and its nearest unused rows."""
-    points = np.ascontiguousarray(points)
-    taken = np.zeros(len(points))
-    members = np.empty((groups, rows), np.int64)
-    for group in members:
-        distances = cdist(points[None, taken.argmin()], points, "cityblock")[0] + taken
-        group[:] = np.sort(np.argpartition(distances, rows - 1)[:rows])
-        taken[group] = np.inf
-    return members
+def _batches(points: np.ndarray, random: np.random.Generator) -> np.ndarray:
+    """Return (steps, groups, rows) row numbers. Three groups in four are of neighbours."""
+    size = np.clip(_EPOCHS * len(points) // (GROUP_ROWS * _ROUNDS * _ROUND_STEPS), *_BATCH_GROUPS)
+    box = np.array([points.min(axis=0), points.max(axis=0)])
+    near = random.permutation(in_groups(curve_order(points, box)))
+    scattered = in_groups(random.permutation(len(points)))
+    shares = (near, size - size // 4), (scattered, size // 4)
+    return np.hstack([np.resize(kind, (_ROUND_STEPS, n, kind.shape[1])) for kind, n in shares])
+
+
+class _Adam:
+    """Stochastic gradient descent, whose step size falls to zero over `steps` steps."""
+
+    def __init__(self, start: np.ndarray, steps: int) -> None:
+        self.parameters, self.steps, self.taken = start.copy(), steps, 0
+        self.mean, self.square = np.zeros((2, len(start)))
+
+    def step(self, gradient: np.ndarray) -> None:
+        rate = _FIRST_RATE * (1 - self.taken / self.steps)
+        self.taken += 1
+        self.mean += (gradient - self.mean) * (1 - _MOMENTUM) / (1 - _MOMENTUM**self.taken)
+        weight = (1 - _SQUARE_MOMENTUM) / (1 - _SQUARE_MOMENTUM**self.taken)
+        self.square += (gradient**2 - self.square) * weight
+        self.parameters -= rate * self.mean / (np.sqrt(self.square) + 1e-9)
+        self.parameters[-1] = np.clip(self.parameters[-1], *_LOG_NOISE_RANGE)
 
 
 class _Pieces:
@@ -117,36 +134,32 @@ def _shares(quantiles: np.ndarray) -> np.ndarray:
 
 
 class _Loss:
-    """Minus twice the log posterior of the parameters, given `groups` of row numbers."""
+    """Minus twice the log posterior of the parameters, estimated from some groups of rows."""
 
-    def __init__(
-        self, pieces: _Pieces, points: np.ndarray, labels: np.ndarray, groups: np.ndarray
-    ) -> None:
+    def __init__(self, pieces: _Pieces, points: np.ndarray, labels: np.ndarray) -> None:
         # A coordinate is the total length of the pieces before it, with a share of its own piece.
         # Totals run on across the columns, which shifts them and changes no distance.
-        places = pieces.warp(np.ones(len(pieces.base)))(points[groups.ravel()])
-        places = (places + np.r_[0, pieces.ends[:-1]]).reshape(*groups.shape, -1)
-        places = np.ascontiguousarray(places.transpose(0, 2, 1))
-        self.piece = np.minimum(places.astype(np.int64), len(pieces.base) - 1)
-        self.share = places - self.piece
-        self.pieces, self.labels = pieces, labels[groups]
+        places = pieces.warp(np.ones(len(pieces.base)))(points) + np.r_[0, pieces.ends[:-1]]
+        self.piece = np.minimum(places.astype(np.int32, order="C"), len(pieces.base) - 1)
+        self.share = np.ascontiguousarray(places - self.piece)
+        self.pieces, self.labels = pieces, labels
 
-    def __call__(self, parameters: np.ndarray) -> tuple[float, np.ndarray]:
-        """Return the loss and its gradient."""
+    def __call__(self, parameters: np.ndarray, groups: np.ndarray) -> tuple[float, np.ndarray]:
+        """Return the loss and its gradient, as if all rows were like those of `groups`."""
         lengths, noise = self.pieces.lengths(parameters), np.exp(parameters[-1])
-        value, by_length, by_noise = self._likelihood(lengths, noise)
+        value, by_length, by_noise = self._likelihood(lengths, noise, groups)
         by_log = by_length * lengths
-        by_stretch = np.r_[_COLUMN_SPREAD * self.pieces.per_column(by_log), _PIECE_SPREAD * by_log]
-        stretch = parameters[:-1]
-        return value + stretch @ stretch, np.r_[by_stretch + 2 * stretch, by_noise * noise]
+        by_column = _COLUMN_SPREAD * self.pieces.per_column(by_log)
+        gradient = np.concatenate([by_column, _PIECE_SPREAD * by_log, [by_noise * noise]])
+        weight, stretch = len(self.labels) / groups.size, np.append(parameters[:-1], 0)
+        return weight * value + stretch @ stretch, weight * gradient + 2 * stretch
 
-    def minimise(self, start: np.ndarray, steps: int) -> np.ndarray:
-        """Improve the parameters for `steps` steps of L-BFGS."""
-        bounds = [(-6.0, 6.0)] * (len(start) - 1) + [_LOG_NOISE_RANGE]
-        options = {"maxiter": steps}
-        return minimize(self, start, jac=True, method="L-BFGS-B", bounds=bounds, options=options).x
+    def coordinates(self, lengths: np.ndarray, rows: np.ndarray | slice = np.s_[:]) -> np.ndarray:
+        """Return the points of `rows` when the pieces have these `lengths`."""
+        piece = self.piece[rows]
+        return (np.cumsum(lengths) - lengths).take(piece) + self.share[rows] * lengths.take(piece)
 
-    def harmful_columns(self, parameters: np.ndarray) -> np.ndarray:
+    def harmful_columns(self, parameters: np.ndarray, groups: np.ndarray) -> np.ndarray:
         """Tell which short columns would raise the likelihood if they were dropped.
 
         The change on dropping each is estimated from the slopes here and at a tenth of the length.
@@ -155,12 +168,15 @@ class _Loss:
         widths = self.pieces.per_column(lengths)
         short = widths < widths.max() / 10
         shrunk = np.where(short[self.pieces.column], lengths / 10, lengths)
-        slopes = np.mean([self._likelihood(at, noise)[1] for at in (lengths, shrunk)], axis=0)
+        slopes = np.mean([self._likelihood(at, noise, groups)[1] for at in (lengths, shrunk)], 0)
         return short & (self.pieces.per_column(slopes * lengths) > 1)
 
-    def _likelihood(self, lengths: np.ndarray, noise: float) -> tuple[float, np.ndarray, float]:
-        axes = (np.cumsum(lengths) - lengths)[self.piece] + self.share * lengths[self.piece]
-        value, by_axes, by_noise = group_loss(axes, self.labels, noise)
-        whole = np.bincount(self.piece.ravel(), by_axes.ravel(), len(lengths))
-        partial = np.bincount(self.piece.ravel(), (by_axes * self.share).ravel(), len(lengths))
+    def _likelihood(
+        self, lengths: np.ndarray, noise: float, groups: np.ndarray
+    ) -> tuple[float, np.ndarray, float]:
+        points = self.coordinates(lengths, groups)
+        value, by_points, by_noise = group_loss(points, self.labels[groups], noise)
+        piece = self.piece[groups].ravel()
+        whole = np.bincount(piece, by_points.ravel(), len(lengths))
+        partial = np.bincount(piece, (by_points * self.share[groups]).ravel(), len(lengths))
         return value, whole.sum() - np.cumsum(whole) + partial, by_noise

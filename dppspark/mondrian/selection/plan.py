@@ -15,12 +15,15 @@ from dppspark.mondrian.rows import RowBlock
 from dppspark.mondrian.selection.survey import SampledRows, Survey, join_sample
 from dppspark.mondrian.selection.sweep import held_out, longest_lifetime, sweep
 from dppspark.mondrian.settings import FeatureSettings, RegressionSettings
-from dppspark.mondrian.solver.preconditioner import RowGrouping
+from dppspark.mondrian.solver.ridge import Equations, solve_kernel
 from dppspark.mondrian.trees.cells import Cells
+from dppspark.mondrian.trees.key_sets import distinct, within_limit
 from dppspark.mondrian.trees.process import MondrianProcess
 
 # A text column is encoded as many axes, so a sample can grow many times larger when encoded.
 _MAX_SAMPLE_COORDINATES = 20_000_000
+# Past this many times the sample's rows, solving on the sample first saves more than it costs.
+_START_RATIO = 5
 
 
 class PlanRequest(NamedTuple):
@@ -31,6 +34,14 @@ class PlanRequest(NamedTuple):
     settings: FeatureSettings | RegressionSettings
 
 
+class SampleFit(NamedTuple):
+    """The sorted keys of the cells that `rows` sampled rows occupy, and the values that fit them."""
+
+    keys: np.ndarray
+    values: np.ndarray
+    rows: int
+
+
 @dataclass(frozen=True)
 class FitPlan:
     """The choices made on the sample. The passes over all rows then find cells and values."""
@@ -39,16 +50,30 @@ class FitPlan:
     process: MondrianProcess
     ridge: float = 1.0
     curve: list[Trial] = field(default_factory=list)
-    grouping: RowGrouping | None = None
+    sample_fit: SampleFit | None = None
 
     def at(self, trial: Trial) -> "FitPlan":
         """Return the plan with the lifetime and ridge value of `trial`."""
         process = replace(self.process, lifetime=trial.lifetime)
-        return replace(self, process=process, ridge=trial.ridge)
+        return replace(self, process=process, ridge=trial.ridge, sample_fit=None)
 
     def feature_map(self, keys: np.ndarray) -> FeatureMap:
         """Return the feature map that numbers the cells with these `keys`."""
         return FeatureMap(self.encoding, self.process, Cells(keys, self.process.n_trees))
+
+    def start_at(self, cells: Cells) -> np.ndarray:
+        """Return the solver's first value for each of `cells`: the sample's, or else 0."""
+        if self.sample_fit is None:
+            return np.zeros(len(cells.keys))
+        keys, values, _ = self.sample_fit
+        places = np.searchsorted(keys, cells.keys).clip(max=len(keys) - 1)
+        return values[places] * (keys[places] == cells.keys)
+
+    def most_cells(self, rows: int) -> float:
+        """Bound the cells of a table of `rows`. Each further row is less likely to add one."""
+        if self.sample_fit is None:
+            return rows * self.process.n_trees
+        return rows * len(self.sample_fit.keys) / self.sample_fit.rows
 
     def shortened(self) -> "FitPlan | None":
         """Return the best plan with a shorter lifetime, if the sweep tried one."""
@@ -74,9 +99,11 @@ def make_plan(request: PlanRequest, parts: Iterable[SampledRows]) -> FitPlan:
             return FitPlan(encoding, process)
         process = MondrianProcess(lower, upper, 1.0, settings.trees_for(survey.rows), settings.seed)
         sampled = survey.rows > survey.spec.size or len(sample.labels) < len(whole.labels)
-        grouping = RowGrouping.fit(points) if sampled and settings.method == "kernel" else None
-        plan = FitPlan(encoding, process, grouping=grouping)
-        return _select(plan, points, sample.labels, settings, sampled)
+        plan = _select(FitPlan(encoding, process), points, sample.labels, settings, sampled)
+        if settings.method == "kernel" and survey.rows > _START_RATIO * len(points):
+            labels = sample.labels - survey.label_mean
+            return replace(plan, sample_fit=_fit_sample(plan, points, labels, settings))
+        return plan
 
 
 def _training(sample: RowBlock) -> slice:
@@ -126,3 +153,16 @@ def _select(
         return plan
     chosen, curve = sweep(plan.process, points, labels, settings, sampled)
     return replace(plan, curve=curve).at(chosen)
+
+
+def _fit_sample(
+    plan: FitPlan, points: np.ndarray, labels: np.ndarray, settings: RegressionSettings
+) -> SampleFit:
+    """Solve on the sample, for a start that halves the passes over a large table."""
+    trees = list(within_limit(plan.process.grow(points), settings.max_cells))
+    keys = distinct(np.concatenate([leaves.keys for leaves in trees]))
+    equations = Equations.of(Cells(keys, len(trees)).design(trees), labels)
+    solution = solve_kernel(
+        equations, plan.ridge, np.zeros(len(keys)), settings.tol, settings.max_iter
+    )
+    return SampleFit(keys, solution.values, len(labels))

@@ -48,6 +48,11 @@ class Survey:
         """The number of inputs."""
         return self.extremes.shape[1] - 1
 
+    @property
+    def label_mean(self) -> float:
+        """The intercept of a regression."""
+        return float(self.label_sum / self.rows)
+
     def merge(self, other: "Survey") -> "Survey":
         """Return the survey of both tables."""
         if self.columns != other.columns:

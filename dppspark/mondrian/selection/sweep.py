@@ -5,9 +5,7 @@ the sweep reads many lifetimes from one growth of the trees, walks from short on
 starts each solve with every cell at its parent's value.
 """
 
-from collections.abc import Callable
 from dataclasses import replace
-from itertools import count
 from typing import NamedTuple
 
 import numpy as np
@@ -25,11 +23,11 @@ from dppspark.mondrian.trees.process import Leaves, MondrianProcess
 _LIFETIME_RATIO, _RIDGE_RATIO = 2**0.5, 3.0
 _FIRST_RIDGE, _RIDGE_STEPS = 0.3, range(-12, 13)
 # With automatic n_trees, the sweep keeps to this many rows times trees, if it has enough trees.
-_SWEEP_WORK, _SWEEP_TREES = 1_000_000, 100
+_SWEEP_WORK, _SWEEP_TREES = 600_000, 32
 # Trials need only be solved well enough to rank them.
-_TOL, _MAX_ITER = 0.05, 100
-# Ratios of two errors: worth another step on the ridge grid, a tie, and a clear loss.
-_GAIN, _TIE, _LOSS = 1.001, 1.005, 1.05
+_TOL, _MAX_ITER = 0.1, 100
+# Ratios of two errors: worth another step on a grid, a tie, a rise, and a clear loss.
+_GAIN, _TIE, _RISE, _LOSS = 1.001, 1.005, 1.02, 1.05
 # Long lifetimes cost most and are often not needed, so trees grow to these shares of the longest.
 _STAGES = (1 / 16, 1 / 4, 1.0)
 _PROBE_TREES, _CELLS_PER_ROW, _MAX_DOUBLINGS = 4, 0.25, 24
@@ -37,11 +35,18 @@ _PROBE_TREES, _CELLS_PER_ROW, _MAX_DOUBLINGS = 4, 0.25, 24
 _CELLS_MARGIN = 2
 
 
+class _GridPoint(NamedTuple):
+    """A lifetime, in steps below the longest, and a ridge value, in steps above the first."""
+
+    lifetime: int
+    ridge: int
+
+
 class _TrialFit(NamedTuple):
-    """A trial, with its place on the ridge grid and its squared validation errors."""
+    """A trial, with its place on the grid and its squared validation errors."""
 
     trial: Trial
-    ridge_step: int
+    point: _GridPoint
     values: np.ndarray
     squares: np.ndarray
 
@@ -103,16 +108,16 @@ def sweep(
     enough = max(_SWEEP_WORK // len(labels), _SWEEP_TREES)
     if has_more_trees := settings.n_trees == "auto" and process.n_trees > enough:
         process = replace(process, n_trees=enough)
-    search = _LifetimeSearch(_NestedTrees(process, points, settings.max_cells), labels, settings)
+    search = _GridSearch(_NestedTrees(process, points, settings.max_cells), labels, settings)
     if settings.lifetime != "auto":
-        return search.visit(0).trial, sorted(search.curve)
+        return search.best_ridge(_GridPoint(0, 0)).trial, search.curve
     chosen = search.best_lifetime()
     if not has_more_trees:  # fewer trees already favour a longer lifetime
         chosen = search.longest_tie(chosen, 3 if sampled else 1)
     if settings.method == "kernel" and not sampled:
         likeliest = likeliest_lifetime(points[search.training], labels[search.training], process)
         chosen = search.prefer(likeliest, chosen)
-    return chosen.trial, sorted(search.curve)
+    return chosen.trial, search.curve
 
 
 class _NestedTrees:
@@ -150,103 +155,104 @@ class _NestedTrees:
         return values[np.cumsum(self.cut_times[self.cut_times <= longer] <= shorter) - 1]
 
 
-class _LifetimeSearch:
-    """All trials so far, and the best at each lifetime, keyed by its steps below the longest."""
+class _GridSearch:
+    """The trials so far, and ways to search on from them."""
 
     def __init__(
         self, nested: _NestedTrees, labels: np.ndarray, settings: RegressionSettings
     ) -> None:
         self.nested, self.settings = nested, settings
-        self.curve: list[Trial] = []
-        self.fits: dict[int, _TrialFit] = {}
+        self.fits: dict[_GridPoint, _TrialFit] = {}
         self.validation = slice(held_out(len(labels)))
         self.training = slice(self.validation.stop, None)
         self.labels = labels - labels[self.training].mean()
+        self.ridge_moves = [(0, 1), (0, -1)] if settings.ridge == "auto" else []
+        self._problem: tuple[float, Equations, Design] | None = None
+
+    @property
+    def curve(self) -> list[Trial]:
+        return sorted(fit.trial for fit in self.fits.values())
 
     def best_lifetime(self) -> _TrialFit:
-        """Double the lifetime from about one cut a tree until errors rise, then try half steps."""
+        """Double the lifetime from about one cut a tree until errors rise, then walk downhill."""
         process = self.nested.process
         doublings = max(int(np.log2(max(process.lifetime * process.size, 1))), 2)
         errors = []
         for steps in range(2 * doublings, -1, -2):
-            errors.append(self.visit(steps).error)
+            errors.append(self._visit(_GridPoint(steps, 0)).error)
             if _past_the_best(errors):
                 break
-        best = min(self.fits, key=lambda steps: self.fits[steps].error)
-        for steps in (best + 1, max(best - 1, 0)):
-            self.visit(steps)
-        return min(self.fits.values(), key=lambda fit: fit.error)
+        best = min(self.fits.values(), key=lambda fit: fit.error)
+        return self._descend(best, [*self.ridge_moves, (1, 0), (-1, 0)])
+
+    def best_ridge(self, start: _GridPoint) -> _TrialFit:
+        """Return the best fit at the lifetime of `start`."""
+        return self._descend(self._visit(start), self.ridge_moves)
 
     def longest_tie(self, best: _TrialFit, standard_errors: float) -> _TrialFit:
         """Return the longest lifetime that ties with `best`: the final fit has more rows."""
         ties = [fit for fit in self.fits.values() if fit.ties_with(best, standard_errors, _TIE)]
-        return max(ties, key=lambda fit: fit.trial.lifetime) if best.error else best
+        return min(ties, key=lambda fit: (fit.point.lifetime, fit.error)) if best.error else best
 
     def prefer(self, lifetime: float, best: _TrialFit) -> _TrialFit:
         """Return the fit nearest to `lifetime`, unless validation shows that `best` is better.
 
-        A longer lifetime with a larger ridge value predicts almost the same, so validation alone
-        cannot tell the true width of a kernel. The likelihood can.
+        Scaling the lifetime and the ridge value together changes predictions little, so validation
+        alone cannot tell the true width of a kernel. The likelihood can.
         """
         steps = round(np.log(self.nested.process.lifetime / lifetime) / np.log(_LIFETIME_RATIO))
-        beside = [
-            self.fits[near].error for near in range(steps - 1, steps + 2) if near in self.fits
-        ]
-        if min(beside, default=np.inf) > _LOSS * best.error:
+        ridge_steps = round(np.log(lifetime / best.trial.lifetime) / np.log(_RIDGE_RATIO))
+        ridge = max(best.point.ridge + ridge_steps, _RIDGE_STEPS[0]) if self.ridge_moves else 0
+        if self._visit(start := _GridPoint(steps, ridge)).error > _LOSS**2 * best.error:
             return best
-        fit = self.visit(steps)
+        fit = self.best_ridge(start)
         return fit if fit.ties_with(best, 3, _LOSS) else best
 
-    def visit(self, steps: int) -> _TrialFit:
-        """Return the best fit at the lifetime that is `steps` below the longest."""
-        if steps not in self.fits:
-            self.fits[steps] = self._fit(steps)
-        return self.fits[steps]
+    def _descend(self, best: _TrialFit, moves: list[tuple[int, int]]) -> _TrialFit:
+        """Make `moves` on the grid until none lowers the error. One that does is tried again."""
+        for move in moves:
+            point = _GridPoint(best.point.lifetime + move[0], best.point.ridge + move[1])
+            on_grid = point.lifetime >= 0 and point.ridge in _RIDGE_STEPS
+            if on_grid and (fit := self._visit(point)).error * _GAIN < best.error:
+                return self._descend(fit, sorted(moves, key=move.__ne__))
+        return best
 
-    def _fit(self, steps: int) -> _TrialFit:
-        lifetime = self.nested.process.lifetime / _LIFETIME_RATIO**steps
-        training, validation = self.nested.designs(lifetime, self.training, self.validation)
-        equations = _equations(training, self.labels[self.training])
-        cells = int(np.count_nonzero(equations.counts))
-        given, solve = self.settings.ridge, SOLVERS[self.settings.method]
+    def _visit(self, point: _GridPoint) -> _TrialFit:
+        if point not in self.fits:
+            self.fits[point] = self._fit(point)
+        return self.fits[point]
 
-        def fit_at(ridge_step: int, start: np.ndarray | None) -> _TrialFit:
-            ridge = _FIRST_RIDGE * _RIDGE_RATIO**ridge_step if given == "auto" else float(given)
-            values = solve(equations, ridge, start, _TOL, _MAX_ITER).values
-            squares = (validation.gather(values) - self.labels[self.validation]) ** 2
-            self.curve.append(Trial(lifetime, ridge, cells, float(np.sqrt(squares.mean()))))
-            return _TrialFit(self.curve[-1], ridge_step, values, squares)
+    def _fit(self, point: _GridPoint) -> _TrialFit:
+        lifetime = self.nested.process.lifetime / _LIFETIME_RATIO**point.lifetime
+        given = self.settings.ridge
+        ridge = _FIRST_RIDGE * _RIDGE_RATIO**point.ridge if given == "auto" else float(given)
+        equations, validation = self._problem_at(lifetime)
+        occupied = equations.counts > 0
+        start = self._inherited(point, lifetime) * occupied
+        values = SOLVERS[self.settings.method](equations, ridge, start, _TOL, _MAX_ITER).values
+        squares = (validation.gather(values) - self.labels[self.validation]) ** 2
+        trial = Trial(lifetime, ridge, int(occupied.sum()), float(np.sqrt(squares.mean())))
+        return _TrialFit(trial, point, values, squares)
 
-        if shorter := [other for other in self.fits if other > steps]:
-            parent = self.fits[min(shorter)]
-            start = self.nested.inherit(parent.values, parent.trial.lifetime, lifetime)
-            first = fit_at(parent.ridge_step, start * (equations.counts > 0))
-        else:
-            first = fit_at(0, None)
-        return _descend(fit_at, first) if given == "auto" else first
+    def _problem_at(self, lifetime: float) -> tuple[Equations, Design]:
+        """Return the training rows' equations and the validation rows' design. Keep the last."""
+        if self._problem is None or self._problem[0] != lifetime:
+            self._problem = None  # free it before building the next
+            training, validation = self.nested.designs(lifetime, self.training, self.validation)
+            self._problem = lifetime, Equations.of(training, self.labels[self.training]), validation
+        return self._problem[1:]
+
+    def _inherited(self, point: _GridPoint, lifetime: float) -> np.ndarray | float:
+        """Return the values of the nearest trial whose lifetime is no longer, or else 0."""
+        shorter = [other for other in self.fits if other.lifetime >= point.lifetime]
+        if not shorter:
+            return 0.0
+        nearest = min(shorter, key=lambda other: (other.lifetime, abs(other.ridge - point.ridge)))
+        parent = self.fits[nearest]
+        return self.nested.inherit(parent.values, parent.trial.lifetime, lifetime)
 
 
 def _past_the_best(errors: list[float]) -> bool:
     """Tell whether the errors have turned upward. The first few are too noisy to say."""
     least = min(errors)
-    return len(errors) > 4 and (min(errors[-2:]) > _TIE * least or errors[-1] > _LOSS * least)
-
-
-def _equations(design: Design, labels: np.ndarray) -> Equations:
-    counts, sums = design.scatter(np.ones(len(labels))), design.scatter(labels)
-    return Equations(design.gram_product, counts, sums, labels @ labels, len(design.cells))
-
-
-def _descend(fit_at: Callable[[int, np.ndarray], _TrialFit], first: _TrialFit) -> _TrialFit:
-    """Walk the ridge grid up, or failing that down, while the error falls."""
-    best = first
-    for direction in (1, -1):
-        for ridge_step in count(first.ridge_step + direction, direction):
-            if ridge_step not in _RIDGE_STEPS:
-                break
-            if (fit := fit_at(ridge_step, best.values)).error * _GAIN >= best.error:
-                break
-            best = fit
-        if best is not first:
-            break
-    return best
+    return len(errors) > 4 and (min(errors[-2:]) > _TIE * least or errors[-1] > _RISE * least)

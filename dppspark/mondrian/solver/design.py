@@ -41,11 +41,6 @@ class Design:
         _scatter(self.cells, self.starts, amounts, totals)
         return totals
 
-    def matrix(self) -> csr_array:
-        """Return C itself."""
-        columns = self.cells.T + self.starts[:-1].astype(np.int32)
-        return equal_rows(columns, 1.0, int(self.starts[-1]))
-
     def gram_product(self, values: np.ndarray) -> np.ndarray:
         """Return C'C v."""
         return self.scatter(self.gather(values))

@@ -6,14 +6,12 @@ prediction is the sum of its cells' values, and (C'C + M ridge I) v = C'y.
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 from scipy.linalg.blas import daxpy
-from scipy.sparse import csr_array
 
-from dppspark.mondrian.solver.preconditioner import preconditioner
+from dppspark.mondrian.solver.design import Design
 
 # The error that remains is estimated by the progress of this many steps.
 _LOOK_BACK = 5
@@ -28,7 +26,6 @@ class Equations:
         counts: The rows in each cell, which is the diagonal of C'C.
         sums: C'y.
         total: y'y.
-        by_group: The rows in each group and cell, for a better preconditioner than the diagonal.
     """
 
     gram_product: Callable[[np.ndarray], np.ndarray]
@@ -36,7 +33,12 @@ class Equations:
     sums: np.ndarray
     total: float
     n_trees: int
-    by_group: csr_array | None = None
+
+    @classmethod
+    def of(cls, design: Design, labels: np.ndarray) -> "Equations":
+        """Return the equations of rows that are all in one `design`."""
+        counts, sums = design.scatter(np.ones(len(labels))), design.scatter(labels)
+        return cls(design.gram_product, counts, sums, labels @ labels, len(design.cells))
 
 
 class RidgeSolution(NamedTuple):
@@ -48,23 +50,23 @@ class RidgeSolution(NamedTuple):
 
 
 def solve_kernel(
-    equations: Equations, ridge: float, start: np.ndarray | None, tol: float, max_iter: int
+    equations: Equations, ridge: float, start: np.ndarray, tol: float, max_iter: int
 ) -> RidgeSolution:
-    """Fit all trees jointly, by preconditioned conjugate gradients.
+    """Fit all trees jointly, by conjugate gradients with the diagonal as preconditioner.
 
     Stop when the last steps together moved the fit by less than `tol` times its own error, both
     measured by the root of the objective (the estimate of Hestenes and Stiefel 1952).
     """
     shift = ridge * equations.n_trees
-    precondition = _preconditioner(equations, shift)
+    inverse_diagonal = 1 / (equations.counts + shift)
     values, residual = np.zeros(len(equations.sums)), equations.sums.copy()
-    if start is not None and start.any():
+    if start.any():
         image = equations.gram_product(start) + shift * start
         best_multiple = (start @ residual) / (start @ image)
         values, residual = best_multiple * start, residual - best_multiple * image
     objective = equations.total - values @ (equations.sums + residual)
     rounding = np.finfo(float).eps * equations.total
-    direction = precondition(residual)
+    direction = inverse_diagonal * residual
     size = residual @ direction
     gains: list[float] = []
     while size > rounding * np.finfo(float).eps:
@@ -79,20 +81,14 @@ def solve_kernel(
         recent = sum(gains[-_LOOK_BACK:])
         if len(gains) >= _LOOK_BACK and recent <= tol**2 * max(objective, rounding):
             break
-        scaled = precondition(residual)
+        scaled = inverse_diagonal * residual
         previous, size = size, residual @ scaled
         direction = daxpy(direction, scaled, a=size / previous)
     return RidgeSolution(values, len(gains), True)
 
 
-def _preconditioner(equations: Equations, shift: float) -> Callable[[np.ndarray], np.ndarray]:
-    if equations.by_group is None:
-        return partial(np.multiply, 1 / (equations.counts + shift))
-    return preconditioner(equations.by_group, equations.counts, equations.n_trees, shift)
-
-
 def solve_forest(
-    equations: Equations, ridge: float, start: np.ndarray | None, tol: float, max_iter: int
+    equations: Equations, ridge: float, start: np.ndarray, tol: float, max_iter: int
 ) -> RidgeSolution:
     """Fit each tree alone, which has a closed form, and average them."""
     return RidgeSolution(equations.sums / (equations.counts + ridge) / equations.n_trees, 0, True)

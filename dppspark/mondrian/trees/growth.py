@@ -21,16 +21,16 @@ class GrownBlock(NamedTuple):
 
     trees: list[Leaves]
     labels: np.ndarray
-    groups: np.ndarray | None
 
 
-def worth_probing(rows: int, n_trees: int, max_cells: int) -> bool:
-    """Tell whether `max_cells` can be exceeded, and a whole pass would be slow to find that."""
-    return rows * n_trees > max_cells > _QUICK_CELLS and n_trees > 2 * _PROBE_TREES
+def probe(rows: Rows, n_rows: int, plan: FitPlan, max_cells: int) -> None:
+    """Refuse early if the first few trees take well over their share of `max_cells`.
 
-
-def probe(rows: Rows, plan: FitPlan, max_cells: int) -> None:
-    """Refuse early if the first few trees take well over their share of `max_cells`."""
+    This is skipped if the limit is out of reach, or if a whole pass would find that as quickly.
+    """
+    at_risk = plan.most_cells(n_rows) > max_cells > _QUICK_CELLS
+    if not at_risk or plan.process.n_trees <= 2 * _PROBE_TREES:
+        return
     share = int(_PROBE_MARGIN * max_cells * _PROBE_TREES / plan.process.n_trees)
     try:
         find_cells(rows, replace(plan, process=replace(plan.process, n_trees=_PROBE_TREES)), share)
@@ -55,9 +55,7 @@ def _grow_block(shared: tuple[FitPlan, int], block: RowBlock) -> Iterator[GrownB
     plan, max_cells = shared
     for part, points in plan.encoding.in_blocks(block.inputs):
         trees = list(within_limit(plan.process.grow(points), max_cells))
-        yield GrownBlock(
-            trees, block.labels[part], plan.grouping(points) if plan.grouping else None
-        )
+        yield GrownBlock(trees, block.labels[part])
 
 
 def _occupied_keys(max_cells: int, blocks: Iterable[GrownBlock]) -> np.ndarray:

@@ -35,9 +35,9 @@ class Packets(NamedTuple):
 
 
 def pack(points: np.ndarray, box: np.ndarray) -> Packets:
-    """Order `points` along a Z-order curve through `box`."""
+    """Lay out `points` (rows, dimensions), which are mostly inside `box`, as packets."""
     columns = np.ascontiguousarray(points.T, dtype=np.float64)
-    order = np.sort(_curve_codes(columns, box)).astype(np.uint32)
+    order = curve_order(columns.T, box)
     positions = np.empty_like(order)
     positions[order] = np.arange(len(order))
     axes = columns.take(np.pad(order, (0, -len(order) % LANES)), axis=1)
@@ -45,6 +45,11 @@ def pack(points: np.ndarray, box: np.ndarray) -> Packets:
     levels = _aligned(*axes.shape)
     _fill_levels(axes, level_scales, levels)
     return Packets(positions, axes, levels, level_scales)
+
+
+def curve_order(points: np.ndarray, box: np.ndarray) -> np.ndarray:
+    """Return the row numbers of `points`, in their order along a Z-order curve through `box`."""
+    return np.sort(_curve_codes(np.ascontiguousarray(points.T), box)).astype(np.uint32)
 
 
 def _aligned(*shape: int) -> np.ndarray:
