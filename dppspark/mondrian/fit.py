@@ -14,7 +14,7 @@ from dppspark.mondrian.selection.plan import FitPlan, PlanRequest, make_plan
 from dppspark.mondrian.selection.survey import SampleSpec, Survey, sample_block, survey_blocks
 from dppspark.mondrian.settings import FeatureSettings, RegressionSettings
 from dppspark.mondrian.solver.passes import RidgeProblem, number_block, solve, solve_blocks
-from dppspark.mondrian.trees.growth import find_cells, grow_rows, probe
+from dppspark.mondrian.trees.growth import find_cells, grow_rows, probe_rows
 from dppspark.mondrian.trees.key_sets import TooManyCells
 
 # One process holds the sample, or a block, at about 6 bytes for each row in each tree.
@@ -31,7 +31,7 @@ def fit_features(
 ) -> FeatureMap:
     """Find the cells that the rows occupy."""
     plan = _plan(rows, PlanRequest(survey, schema, settings))
-    probe(rows, survey.rows, plan, settings.max_cells)
+    probe_rows(rows, survey.rows, plan, settings.max_cells)
     return find_cells(rows, plan, settings.max_cells)
 
 
@@ -107,7 +107,7 @@ def _plan_within_limit(
     plan = _plan(rows, PlanRequest(survey, schema, settings))
     while True:
         try:
-            probe(rows, survey.rows, plan, settings.max_cells)
+            probe_rows(rows, survey.rows, plan, settings.max_cells)
             return plan, *grow_rows(rows, plan, settings.max_cells)
         except TooManyCells:
             if (shorter := plan.shortened()) is None:

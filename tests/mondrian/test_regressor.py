@@ -172,7 +172,7 @@ def test_growing_the_trees_in_stages_changes_no_trial(monkeypatch):
 def test_text_columns_are_expanded_only_a_block_or_a_sample_at_a_time(monkeypatch):
     codes = np.random.default_rng(0).integers(30, size=(8000, 10))
     table, labels = pd.DataFrame(codes).astype("category"), 1.0 * (codes[:, 0] == 3)
-    model = MondrianRegressor(5, 0.3, 0.1, None)
+    model = MondrianRegressor(5, 0.3, 0.1, None, tol=1e-3)
     expected = model.fit(table, labels).predict(table)
     monkeypatch.setattr("dppspark.mondrian.rows._BLOCK_VALUES", 200_000)
     monkeypatch.setattr("dppspark.mondrian.selection.plan._MAX_SAMPLE_COORDINATES", 200_000)

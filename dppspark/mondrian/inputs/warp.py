@@ -21,11 +21,11 @@ _EPOCHS, _BATCH_GROUPS = 3, (4, 24)
 # Adam's first step size, and the memory of its means of the gradient and of its square.
 _FIRST_RATE, _MOMENTUM, _SQUARE_MOMENTUM = 0.2, 0.7, 0.95
 # Prior standard deviations of the logarithms of a column's stretch, and of a piece's within it.
-_COLUMN_SPREAD, _PIECE_SPREAD = 2.0, 0.7
+_COLUMN_SPREAD, _PIECE_SPREAD = 2.0, 1.0
 # A finite number of trees blurs the kernel, which acts as noise however clean the labels are.
 _LOG_NOISE_RANGE = (-3.0, 5.0)
-# With few cuts, it is best to place them in proportion to about the square root of the stretch.
-_STRETCH_POWER = 0.6
+# With few cuts, it is best to place them in proportion to a power of the stretch below 1.
+_STRETCH_POWER = 0.65
 _CLIPPED_SHARE = 0.02
 
 

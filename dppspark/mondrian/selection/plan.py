@@ -17,8 +17,8 @@ from dppspark.mondrian.selection.sweep import held_out, longest_lifetime, sweep
 from dppspark.mondrian.settings import FeatureSettings, RegressionSettings
 from dppspark.mondrian.solver.ridge import Equations, solve_kernel
 from dppspark.mondrian.trees.cells import Cells
-from dppspark.mondrian.trees.key_sets import distinct, within_limit
-from dppspark.mondrian.trees.process import MondrianProcess
+from dppspark.mondrian.trees.key_sets import distinct, probe, within_limit
+from dppspark.mondrian.trees.process import Leaves, MondrianProcess
 
 # A text column is encoded as many axes, so a sample can grow many times larger when encoded.
 _MAX_SAMPLE_COORDINATES = 20_000_000
@@ -142,11 +142,12 @@ def _select(
     settings: RegressionSettings,
     sampled: bool,
 ) -> FitPlan:
-    if settings.lifetime != "auto":
-        lifetime = settings.lifetime
+    if settings.lifetime == "auto":
+        process = replace(plan.process, lifetime=longest_lifetime(plan.process, points, settings))
     else:
-        lifetime = longest_lifetime(plan.process, points, settings)
-    plan = replace(plan, process=replace(plan.process, lifetime=float(lifetime)))
+        process = replace(plan.process, lifetime=float(settings.lifetime))
+        probe(process, settings.max_cells, lambda few, share: _grown(few, points, share))
+    plan = replace(plan, process=process)
     if settings.ridge != "auto":
         plan = replace(plan, ridge=float(settings.ridge))
     if "auto" not in (settings.lifetime, settings.ridge) or not held_out(len(labels)):
@@ -155,11 +156,15 @@ def _select(
     return replace(plan, curve=curve).at(chosen)
 
 
+def _grown(process: MondrianProcess, points: np.ndarray, max_cells: int) -> list[Leaves]:
+    return list(within_limit(process.grow(points), max_cells))
+
+
 def _fit_sample(
     plan: FitPlan, points: np.ndarray, labels: np.ndarray, settings: RegressionSettings
 ) -> SampleFit:
     """Solve on the sample, for a start that halves the passes over a large table."""
-    trees = list(within_limit(plan.process.grow(points), settings.max_cells))
+    trees = _grown(plan.process, points, settings.max_cells)
     keys = distinct(np.concatenate([leaves.keys for leaves in trees]))
     equations = Equations.of(Cells(keys, len(trees)).design(trees), labels)
     solution = solve_kernel(

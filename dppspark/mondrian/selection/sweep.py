@@ -75,7 +75,7 @@ def longest_lifetime(
     """
     most_cells, ceiling = settings.max_cells / process.n_trees, settings.max_lifetime
     if ceiling and _CELLS_MARGIN * _cells_per_tree(process, ceiling, points) <= most_cells:
-        return ceiling
+        return float(ceiling)
     distinct_points = len(np.unique(points @ np.random.default_rng(0).random(points.shape[1])))
     enough = min(_CELLS_PER_ROW * len(points), 0.99 * distinct_points)
     lifetime = 1 / (process.size or 1)
@@ -86,7 +86,7 @@ def longest_lifetime(
         lifetime *= 2
         if cells >= enough:
             break
-    return min(lifetime, ceiling or lifetime)
+    return float(min(lifetime, ceiling or lifetime))
 
 
 def _cells_per_tree(process: MondrianProcess, lifetime: float, points: np.ndarray) -> float:
@@ -114,6 +114,8 @@ def sweep(
     chosen = search.best_lifetime()
     if not has_more_trees:  # fewer trees already favour a longer lifetime
         chosen = search.longest_tie(chosen, 3 if sampled else 1)
+    elif not sampled:
+        chosen = search.for_more_trees(chosen)
     if settings.method == "kernel" and not sampled:
         likeliest = likeliest_lifetime(points[search.training], labels[search.training], process)
         chosen = search.prefer(likeliest, chosen)
@@ -194,6 +196,16 @@ class _GridSearch:
         ties = [fit for fit in self.fits.values() if fit.ties_with(best, standard_errors, _TIE)]
         return min(ties, key=lambda fit: (fit.point.lifetime, fit.error)) if best.error else best
 
+    def for_more_trees(self, best: _TrialFit) -> _TrialFit:
+        """Return the fit a half step shorter, if `best` may be long only to make up for few trees.
+
+        That is so if it has fewer cells than rows, and the shorter one is not much worse.
+        """
+        if best.trial.cells >= len(self.labels):
+            return best
+        shorter = self._visit(best.point._replace(lifetime=best.point.lifetime + 1))
+        return shorter if shorter.error <= _LOSS * best.error else best
+
     def prefer(self, lifetime: float, best: _TrialFit) -> _TrialFit:
         """Return the fit nearest to `lifetime`, unless validation shows that `best` is better.
 
@@ -201,8 +213,10 @@ class _GridSearch:
         alone cannot tell the true width of a kernel. The likelihood can.
         """
         steps = round(np.log(self.nested.process.lifetime / lifetime) / np.log(_LIFETIME_RATIO))
-        ridge_steps = round(np.log(lifetime / best.trial.lifetime) / np.log(_RIDGE_RATIO))
-        ridge = max(best.point.ridge + ridge_steps, _RIDGE_STEPS[0]) if self.ridge_moves else 0
+        if steps > 1 + max(point.lifetime for point in self.fits):
+            return best
+        ridge = best.point.ridge + np.log(lifetime / best.trial.lifetime) / np.log(_RIDGE_RATIO)
+        ridge = min(_RIDGE_STEPS, key=lambda step: abs(step - ridge)) if self.ridge_moves else 0
         if self._visit(start := _GridPoint(steps, ridge)).error > _LOSS**2 * best.error:
             return best
         fit = self.best_ridge(start)

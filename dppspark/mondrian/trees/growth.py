@@ -10,10 +10,8 @@ import numpy as np
 from dppspark.mondrian.model import FeatureMap
 from dppspark.mondrian.rows import RowBlock, Rows
 from dppspark.mondrian.selection.plan import FitPlan
-from dppspark.mondrian.trees.key_sets import TooManyCells, too_many_cells, union, within_limit
+from dppspark.mondrian.trees.key_sets import probe, union, within_limit
 from dppspark.mondrian.trees.process import Leaves
-
-_QUICK_CELLS, _PROBE_TREES, _PROBE_MARGIN = 500_000, 3, 1.25
 
 
 class GrownBlock(NamedTuple):
@@ -23,19 +21,14 @@ class GrownBlock(NamedTuple):
     labels: np.ndarray
 
 
-def probe(rows: Rows, n_rows: int, plan: FitPlan, max_cells: int) -> None:
-    """Refuse early if the first few trees take well over their share of `max_cells`.
-
-    This is skipped if the limit is out of reach, or if a whole pass would find that as quickly.
-    """
-    at_risk = plan.most_cells(n_rows) > max_cells > _QUICK_CELLS
-    if not at_risk or plan.process.n_trees <= 2 * _PROBE_TREES:
-        return
-    share = int(_PROBE_MARGIN * max_cells * _PROBE_TREES / plan.process.n_trees)
-    try:
-        find_cells(rows, replace(plan, process=replace(plan.process, n_trees=_PROBE_TREES)), share)
-    except TooManyCells:
-        raise too_many_cells(max_cells) from None
+def probe_rows(rows: Rows, n_rows: int, plan: FitPlan, max_cells: int) -> None:
+    """If `n_rows` rows could fill more than `max_cells`, try a few trees on them first."""
+    if plan.most_cells(n_rows) > max_cells:
+        probe(
+            plan.process,
+            max_cells,
+            lambda few, share: find_cells(rows, replace(plan, process=few), share),
+        )
 
 
 def find_cells(rows: Rows, plan: FitPlan, max_cells: int) -> FeatureMap:

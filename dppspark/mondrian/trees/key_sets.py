@@ -1,18 +1,23 @@
 """Sets of cell keys, which may not outgrow `max_cells`."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import replace
 
 import numpy as np
 
 from dppspark.errors import InputError
-from dppspark.mondrian.trees.process import Leaves
+from dppspark.mondrian.trees.process import Leaves, MondrianProcess
+
+# A limit of up to this many cells is reached so soon that it needs no probe.
+_QUICK_CELLS = 500_000
+_PROBE_TREES, _PROBE_MARGIN = 3, 1.25
 
 
 class TooManyCells(InputError):
     """The rows occupy more cells than `max_cells`."""
 
 
-def too_many_cells(limit: int) -> TooManyCells:
+def _too_many_cells(limit: int) -> TooManyCells:
     """Return the error for rows that occupy more than `limit` cells."""
     return TooManyCells(
         f"The rows occupy more than max_cells = {limit:,} Mondrian cells. Shorten the lifetime, "
@@ -23,7 +28,7 @@ def too_many_cells(limit: int) -> TooManyCells:
 def _check_cells(cells: int, limit: int) -> None:
     """Refuse more than `limit` cells."""
     if cells > limit:
-        raise too_many_cells(limit)
+        raise _too_many_cells(limit)
 
 
 def within_limit(trees: Iterable[Leaves], limit: int) -> Iterator[Leaves]:
@@ -33,6 +38,21 @@ def within_limit(trees: Iterable[Leaves], limit: int) -> Iterator[Leaves]:
         cells += len(leaves.keys)
         _check_cells(cells, limit)
         yield leaves
+
+
+def probe(
+    process: MondrianProcess, limit: int, grow: Callable[[MondrianProcess, int], object]
+) -> None:
+    """Refuse early if the first few trees take well over their share of `limit` cells.
+
+    `grow` is given those trees and their share, and raises `TooManyCells` if they pass it.
+    """
+    if limit > _QUICK_CELLS and process.n_trees > 2 * _PROBE_TREES:
+        share = int(_PROBE_MARGIN * limit * _PROBE_TREES / process.n_trees)
+        try:
+            grow(replace(process, n_trees=_PROBE_TREES), share)
+        except TooManyCells:
+            raise _too_many_cells(limit) from None
 
 
 def union(parts: Iterable[np.ndarray], limit: int) -> np.ndarray:

@@ -89,7 +89,8 @@ def _curve_codes(axes: np.ndarray, box: np.ndarray) -> np.ndarray:
             if length > side:
                 axis, side = other, length
         shares[axis] /= 2
-        lower, scale = box[0, axis], 1 / side
+        # A little under 1, or the upper face would wrap round to the lower.
+        lower, scale = box[0, axis], (1 - 1e-6) / side
         for row in range(rows):
             place = (axes[axis, row] - lower) * scale
             codes[row] |= np.uint64(place - np.floor(place) >= 0.5) << np.uint64(bit)
