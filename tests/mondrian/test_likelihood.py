@@ -6,7 +6,7 @@ from scipy.optimize import approx_fprime
 from scipy.stats import multivariate_normal
 
 from dppspark.mondrian.inputs.likelihood import group_loss
-from dppspark.mondrian.inputs.warp import _Loss, _Pieces
+from dppspark.mondrian.inputs.warp import _Loss, _Pieces, learn_warp
 from tests.mondrian.oracles import laplace, waves
 
 
@@ -17,6 +17,12 @@ def test_the_loss_is_the_gaussian_likelihood_at_the_best_variance():
     exact = -2 * multivariate_normal(cov=variance * covariance).logpdf(labels)
     loss = group_loss(points[None], labels[None], 0.2)[0]
     assert loss + 30 * np.log(2 * np.pi * np.e) == pytest.approx(exact)
+
+
+def test_rounding_errors_do_not_grow_while_scales_are_learned():
+    points, labels = waves(5000)
+    first, second = (learn_warp(points, labels * unit)(points) for unit in (1, 3))
+    np.testing.assert_allclose(first, second, atol=1e-9)
 
 
 def test_the_gradient_matches_finite_differences():

@@ -91,7 +91,8 @@ class _Adam:
         self.mean += (gradient - self.mean) * (1 - _MOMENTUM) / (1 - _MOMENTUM**self.taken)
         weight = (1 - _SQUARE_MOMENTUM) / (1 - _SQUARE_MOMENTUM**self.taken)
         self.square += (gradient**2 - self.square) * weight
-        self.parameters -= rate * self.mean / (np.sqrt(self.square) + 1e-9)
+        # Adding 1, not the usual speck, keeps rounding noise from growing into whole steps.
+        self.parameters -= rate * self.mean / (np.sqrt(self.square) + 1)
         self.parameters[-1] = np.clip(self.parameters[-1], *_LOG_NOISE_RANGE)
 
 

@@ -35,7 +35,7 @@ class PlanRequest(NamedTuple):
 
 
 class SampleFit(NamedTuple):
-    """The sorted keys of the cells that `rows` sampled rows occupy, and the values that fit them."""
+    """The sorted keys of the cells that `rows` sampled rows occupy, and their fitted values."""
 
     keys: np.ndarray
     values: np.ndarray

@@ -19,10 +19,10 @@ from dppspark.mondrian.trees.cells import relabel
 from dppspark.mondrian.trees.key_sets import within_limit
 from dppspark.mondrian.trees.process import Leaves, MondrianProcess
 
-# The grids are geometric. Lifetimes are first tried at every other point of theirs.
+# The ratios between neighbours on the grids of lifetimes and of ridge values.
 _LIFETIME_RATIO, _RIDGE_RATIO = 2**0.5, 3.0
 _FIRST_RIDGE, _RIDGE_STEPS = 0.3, range(-12, 13)
-# With automatic n_trees, the sweep keeps to this many rows times trees, if it has enough trees.
+# With automatic n_trees, the sweep keeps to this many rows times trees, or to this many trees.
 _SWEEP_WORK, _SWEEP_TREES = 600_000, 32
 # Trials need only be solved well enough to rank them.
 _TOL, _MAX_ITER = 0.1, 100
@@ -106,13 +106,14 @@ def sweep(
     Lifetimes go up to `process.lifetime`. `sampled` says that the table has more rows than these.
     """
     enough = max(_SWEEP_WORK // len(labels), _SWEEP_TREES)
-    if has_more_trees := settings.n_trees == "auto" and process.n_trees > enough:
+    if fewer_trees := settings.n_trees == "auto" and process.n_trees > enough:
         process = replace(process, n_trees=enough)
     search = _GridSearch(_NestedTrees(process, points, settings.max_cells), labels, settings)
     if settings.lifetime != "auto":
         return search.best_ridge(_GridPoint(0, 0)).trial, search.curve
     chosen = search.best_lifetime()
-    if not has_more_trees:  # fewer trees already favour a longer lifetime
+    # More rows call for a longer lifetime. A sweep with fewer trees already leans that way.
+    if not fewer_trees:
         chosen = search.longest_tie(chosen, 3 if sampled else 1)
     elif not sampled:
         chosen = search.for_more_trees(chosen)
@@ -134,7 +135,7 @@ class _NestedTrees:
         stages = (share * self.process.lifetime for share in _STAGES)
         self.reach = next(stage for stage in stages if stage >= lifetime)
         grown = replace(self.process, lifetime=self.reach).grow(self.points)
-        self.trees: list[Leaves] = []
+        self.trees: list[Leaves] = []  # frees the old trees before the new ones grow
         self.trees.extend(within_limit(grown, self.max_cells))
         self.cut_times = np.concatenate([leaves.cut_times for leaves in self.trees])
         self.starts = np.cumsum([0, *(len(leaves.keys) for leaves in self.trees)])
