@@ -1,6 +1,7 @@
 """Blocks of rows on a cluster. Lineage rebuilds any that a lost executor held."""
 
 import pickle
+from base64 import b64decode, b64encode
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from functools import partial
@@ -11,7 +12,7 @@ import numpy as np
 import pyarrow as pa
 from py4j.protocol import Py4JError
 from pyspark import RDD, Broadcast, StorageLevel
-from pyspark.sql import Column, DataFrame
+from pyspark.sql import Column, DataFrame, Row
 
 from dppspark.errors import InputError
 from dppspark.mondrian.rows import BLOCK_ROWS, Expand, RowBlock, join_blocks, split_table
@@ -91,10 +92,10 @@ class SparkRows:
 def read_rows(frame: DataFrame, inputs: InputColumns, label: Column) -> Iterator[SparkRows]:
     """Yield a frame's inputs and labels as cached blocks, and free all that the fit cached."""
     chosen = frame.select(*inputs.columns(frame), label.alias("label"))
-    packed = chosen.mapInArrow(partial(_pack, inputs), "block binary")
+    packed = chosen.mapInArrow(partial(_pack, inputs), "block string")
     is_narrow = inputs.schema is not None and len(inputs.schema.names) <= _NARROW_INPUTS
     with ExitStack() as cleanup:
-        yield SparkRows(packed.rdd.map(lambda row: pickle.loads(row[0])), cleanup).kept(is_narrow)
+        yield SparkRows(packed.rdd.map(_unpack), cleanup).kept(is_narrow)
 
 
 def regroup(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.Table]:
@@ -112,8 +113,13 @@ def regroup(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.Table]:
 
 
 def _pack(inputs: InputColumns, batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+    """Yield each block as text, which reaches an RDD several times as fast as bytes do."""
     for block in _blocks(inputs, batches):
-        yield pa.record_batch([pa.array([pickle.dumps(block)], pa.binary())], ["block"])
+        yield pa.record_batch([pa.array([b64encode(pickle.dumps(block))], pa.string())], ["block"])
+
+
+def _unpack(row: Row) -> RowBlock | InputError:
+    return pickle.loads(b64decode(row[0]))
 
 
 def _blocks(
