@@ -64,7 +64,7 @@ def _learn_stretch(pieces: "_Pieces", points: np.ndarray, labels: np.ndarray) ->
     stretch = lengths / pieces.base
     stretch /= np.average(stretch, weights=lengths)
     # A power below 1 would give cuts back to the columns that were found to be noise.
-    harmful = loss.harmful_columns(adam.parameters, np.vstack(batches[: _ROUND_STEPS // 4]))
+    harmful = loss.harmful_columns(adam.parameters, np.concatenate(batches[: _ROUND_STEPS // 4]))
     return stretch ** np.where(harmful[pieces.column], 1, _STRETCH_POWER)
 
 
