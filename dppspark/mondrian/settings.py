@@ -63,7 +63,9 @@ class RegressionSettings:
 
     def trees_for(self, rows: int) -> int:
         """Return the number of trees. Left to choose, a small table can afford more."""
-        return min(max(2_000_000 // rows, 100), 500) if self.n_trees == "auto" else self.n_trees
+        if self.n_trees != "auto":
+            return self.n_trees
+        return min(max(round(25_000 / rows**0.5), 100), 500)
 
 
 def _check_shared(settings: FeatureSettings | RegressionSettings, auto: bool) -> None:

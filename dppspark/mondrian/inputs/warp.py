@@ -170,7 +170,7 @@ class _Loss:
         short = widths < widths.max() / 10
         shrunk = np.where(short[self.pieces.column], lengths / 10, lengths)
         slopes = np.mean([self._likelihood(at, noise, groups)[1] for at in (lengths, shrunk)], 0)
-        return short & (self.pieces.per_column(slopes * lengths) > 1)
+        return short & (self.pieces.per_column(slopes * lengths) > 0)
 
     def _likelihood(
         self, lengths: np.ndarray, noise: float, groups: np.ndarray
