@@ -78,6 +78,13 @@ def test_the_sweep_recovers_the_lifetime_of_a_gaussian_process(dimensions, lifet
     assert lifetime / 2 <= model.lifetime_ <= lifetime * 2
 
 
+@pytest.mark.parametrize(("noise", "uses_all"), [(0.0, True), (0.3, False)])
+def test_the_sweep_uses_all_the_trees_only_if_they_limit_its_error(noise, uses_all):
+    model = MondrianRegressor().fit(*waves(8000, noise=noise))
+    swept = model.curve_.cells[model.curve_.lifetime == model.lifetime_].max()
+    assert (swept > model.n_cells_ / 2) == uses_all
+
+
 def test_the_curve_is_kept_and_plotted():
     model = MondrianRegressor(30, scale=None, max_lifetime=8.0).fit(*waves(500))
     curve = model.curve_

@@ -28,6 +28,8 @@ _SWEEP_WORK, _SWEEP_TREES = 600_000, 32
 _TOL, _MAX_ITER = 0.1, 100
 # Ratios of two errors: worth another step on a grid, a tie, a rise, and a clear loss.
 _GAIN, _TIE, _RISE, _LOSS = 1.001, 1.005, 1.02, 1.05
+# If halving the sweep's trees raises the error by this ratio, it runs again with all trees.
+_TOO_FEW = 1.2
 # Long lifetimes cost most and are often not needed, so trees grow to these shares of the longest.
 _STAGES = (1 / 16, 1 / 4, 1.0)
 _PROBE_TREES, _CELLS_PER_ROW, _MAX_DOUBLINGS = 4, 0.25, 24
@@ -105,13 +107,20 @@ def sweep(
 
     Lifetimes go up to `process.lifetime`. `sampled` says that the table has more rows than these.
     """
-    enough = max(_SWEEP_WORK // len(labels), _SWEEP_TREES)
-    if fewer_trees := settings.n_trees == "auto" and process.n_trees > enough:
-        process = replace(process, n_trees=enough)
-    search = _GridSearch(_NestedTrees(process, points, settings.max_cells), labels, settings)
+
+    def search_with(trees: int) -> _GridSearch:
+        nested = _NestedTrees(replace(process, n_trees=trees), points, settings.max_cells)
+        return _GridSearch(nested, labels, settings)
+
+    trees = max(_SWEEP_WORK // len(labels), _SWEEP_TREES)
+    fewer_trees = settings.n_trees == "auto" and trees < process.n_trees
+    search = search_with(trees if fewer_trees else process.n_trees)
+    chosen = search.best()
+    if fewer_trees and search_with(trees // 2).visit(chosen.point).error > _TOO_FEW * chosen.error:
+        search, fewer_trees = search_with(process.n_trees), False
+        chosen = search.best()
     if settings.lifetime != "auto":
-        return search.best_ridge(_GridPoint(0, 0)).trial, search.curve
-    chosen = search.best_lifetime()
+        return chosen.trial, search.curve
     # More rows call for a longer lifetime. A sweep with fewer trees already leans that way.
     if not fewer_trees:
         chosen = search.longest_tie(chosen, 3 if sampled else 1)
@@ -176,21 +185,23 @@ class _GridSearch:
     def curve(self) -> list[Trial]:
         return sorted(fit.trial for fit in self.fits.values())
 
-    def best_lifetime(self) -> _TrialFit:
+    def best(self) -> _TrialFit:
         """Double the lifetime from about one cut a tree until errors rise, then walk downhill."""
+        if self.settings.lifetime != "auto":
+            return self._best_ridge(_GridPoint(0, 0))
         process = self.nested.process
         doublings = max(int(np.log2(max(process.lifetime * process.size, 1))), 2)
         errors = []
         for steps in range(2 * doublings, -1, -2):
-            errors.append(self._visit(_GridPoint(steps, 0)).error)
+            errors.append(self.visit(_GridPoint(steps, 0)).error)
             if _past_the_best(errors):
                 break
         best = min(self.fits.values(), key=lambda fit: fit.error)
         return self._descend(best, [*self.ridge_moves, (1, 0), (-1, 0)])
 
-    def best_ridge(self, start: _GridPoint) -> _TrialFit:
+    def _best_ridge(self, start: _GridPoint) -> _TrialFit:
         """Return the best fit at the lifetime of `start`."""
-        return self._descend(self._visit(start), self.ridge_moves)
+        return self._descend(self.visit(start), self.ridge_moves)
 
     def longest_tie(self, best: _TrialFit, standard_errors: float) -> _TrialFit:
         """Return the longest lifetime that ties with `best`: the final fit has more rows."""
@@ -204,7 +215,7 @@ class _GridSearch:
         """
         if best.trial.cells >= len(self.labels):
             return best
-        shorter = self._visit(best.point._replace(lifetime=best.point.lifetime + 1))
+        shorter = self.visit(best.point._replace(lifetime=best.point.lifetime + 1))
         return shorter if shorter.error <= _LOSS * best.error else best
 
     def prefer(self, lifetime: float, best: _TrialFit) -> _TrialFit:
@@ -218,9 +229,9 @@ class _GridSearch:
             return best
         ridge = best.point.ridge + np.log(lifetime / best.trial.lifetime) / np.log(_RIDGE_RATIO)
         ridge = min(_RIDGE_STEPS, key=lambda step: abs(step - ridge)) if self.ridge_moves else 0
-        if self._visit(start := _GridPoint(steps, ridge)).error > _LOSS**2 * best.error:
+        if self.visit(start := _GridPoint(steps, ridge)).error > _LOSS**2 * best.error:
             return best
-        fit = self.best_ridge(start)
+        fit = self._best_ridge(start)
         return fit if fit.ties_with(best, 3, _LOSS) else best
 
     def _descend(self, best: _TrialFit, moves: list[tuple[int, int]]) -> _TrialFit:
@@ -228,11 +239,12 @@ class _GridSearch:
         for move in moves:
             point = _GridPoint(best.point.lifetime + move[0], best.point.ridge + move[1])
             on_grid = point.lifetime >= 0 and point.ridge in _RIDGE_STEPS
-            if on_grid and (fit := self._visit(point)).error * _GAIN < best.error:
+            if on_grid and (fit := self.visit(point)).error * _GAIN < best.error:
                 return self._descend(fit, sorted(moves, key=move.__ne__))
         return best
 
-    def _visit(self, point: _GridPoint) -> _TrialFit:
+    def visit(self, point: _GridPoint) -> _TrialFit:
+        """Return the trial at `point`, which is run only once."""
         if point not in self.fits:
             self.fits[point] = self._fit(point)
         return self.fits[point]
