@@ -23,7 +23,9 @@ def dppspark(tmp_path):
 
     def run(command, *settings, options=()):
         arguments = [command, "--config", config, *options, *(f"--set={s}" for s in settings)]
-        return CliRunner().invoke(main, arguments, catch_exceptions=False)
+        runner = CliRunner()
+        runner.mix_stderr = False  # which click 8.1 needs, to keep stderr apart
+        return runner.invoke(main, arguments, catch_exceptions=False)
 
     return run
 
