@@ -4,6 +4,7 @@ import math
 import subprocess
 import sys
 
+import numba
 import numpy as np
 import pytest
 from hypothesis import given
@@ -12,6 +13,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 from dppspark import DPP, Eigenmixture, InputError, KernelMixture, Mixture
 from dppspark.dpp.spectral.spectrum import Spectrum
+from dppspark.dpp.spectral.tridiagonal import eigenvalues
 from dppspark.dpp.spectral.symmetric_polynomials import log_normaliser
 
 FEATURES = np.random.default_rng(0).normal(size=(120, 60))
@@ -116,6 +118,12 @@ def test_eigenvalues_equal_lapacks_on_graded_and_clustered_spectra(seed, side, s
     found, expected = Spectrum(factor).values, np.linalg.eigvalsh(factor.T @ factor)[::-1]
     assert_allclose(found, expected[: len(found)], atol=(side + 16) * 4e-16 * expected[0], rtol=0)
     assert expected[len(found) :].max(initial=0) < 1e-13 * expected[0]
+
+
+def test_equal_eigenvalues_that_a_shift_cannot_part_are_found():
+    solve, found = numba.njit(lambda *arrays: eigenvalues(*arrays)), np.empty(2)
+    solve(np.full(2, 14.57), np.array([5e-16, 0]), found)
+    assert_allclose(found, 14.57, rtol=1e-15)
 
 
 @given(st.integers(0, 10**6), st.integers(1, 150), st.integers(1, 150), st.floats(0, 1.5))

@@ -47,7 +47,11 @@ def eigenvalues(diagonal: Array, band: Array, values: Array) -> None:
     for i in range(side):
         values[i], squares[i] = diagonal[i], band[i] ** 2
     for size in range(side, 1, -1):
-        while squares[size - 2] > _NEGLIGIBLE:  # Wilkinson's shift always converges
+        # Wilkinson's shift converges in a few sweeps, unless it is lost in rounding beside two
+        # equal eigenvalues. The entry is then as small as rounding, so the bar rises to meet it.
+        negligible = _NEGLIGIBLE
+        while squares[size - 2] > negligible:
+            negligible *= 1.5
             half, square = (values[size - 2] - values[size - 1]) / 2, squares[size - 2]
             root = np.copysign(np.sqrt(half * half + square), half)
             _qr_sweep(values, squares, size, values[size - 1] - square / (half + root))
