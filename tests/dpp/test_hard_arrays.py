@@ -13,8 +13,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 from dppspark import DPP, Eigenmixture, InputError, KernelMixture, Mixture
 from dppspark.dpp.spectral.spectrum import Spectrum
-from dppspark.dpp.spectral.tridiagonal import eigenvalues
 from dppspark.dpp.spectral.symmetric_polynomials import log_normaliser
+from dppspark.dpp.spectral.tridiagonal import eigenvalues
 
 FEATURES = np.random.default_rng(0).normal(size=(120, 60))
 
