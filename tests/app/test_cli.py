@@ -8,6 +8,7 @@ from pathlib import Path
 
 import pytest
 from click.testing import CliRunner
+from pydantic import BaseModel
 
 from dppspark import InputError
 from dppspark.app.cli import BATCH_COMMANDS, main, run_job
@@ -15,6 +16,10 @@ from dppspark.app.commands import slates
 from dppspark.app.runtime.failures import ConflictError
 from tests.app.shop import write_shop
 from tests.app.tables.readers import read_table
+
+
+class NoSummary(BaseModel):
+    pass
 
 
 @pytest.fixture
@@ -89,6 +94,7 @@ def test_a_backfill_goes_on_past_a_conflict(spark, dppspark, monkeypatch, tmp_pa
         assert json.loads((tmp_path / "o").read_text())["status"] == "running"
         if run_date.day == 2:
             raise ConflictError("taken", run_date)
+        return NoSummary()
 
     monkeypatch.setattr(slates, "run", run)
     dates = ["--run-date=2024-03-01", "--through=2024-03-03"]
@@ -104,7 +110,7 @@ def test_a_mistake_in_the_config_has_an_outcome(spark, dppspark, tmp_path):
 
 
 def test_a_job_exits_only_when_it_fails(spark, monkeypatch, tmp_path):
-    monkeypatch.setattr(slates, "run", lambda *_, **__: None)
+    monkeypatch.setattr(slates, "run", lambda *_, **__: NoSummary())
     arguments = ["slates.py", f"--config={write_shop(tmp_path)}", f"--outcome={tmp_path}/o"]
     monkeypatch.setattr(sys, "argv", arguments)
     run_job("slates")
@@ -134,5 +140,5 @@ def test_check_reports_every_problem(spark, dppspark, tmp_path):
     )
     assert result.exit_code == 1
     assert "has 5 problems" in result.stderr
-    for advice in ("time_format", "'vector'?", "'score'?", "not a writable folder", "expected 1"):
+    for advice in ("time_format", "'vector'?", "'score'?", "not a writable folder", "2 for 1"):
         assert advice in result.stderr

@@ -101,7 +101,8 @@ class TestEveryBlendAndMode:
 
 @pytest.mark.parametrize("blend", ["kernel", "eigen"])
 def test_sparse_features_equal_dense(blend):
-    words = sparse.random_array((300, 500), density=0.03, rng=0, dtype=np.float32)
+    rng = np.random.default_rng(0)
+    words = sparse.csr_array(rng.random((300, 500), np.float32) * (rng.random((300, 500)) < 0.03))
     found, expected = (
         select(f, CANDIDATES, SCORES, 8, blend=blend) for f in (words, words.toarray())
     )

@@ -142,7 +142,7 @@ def test_fallback_scores_are_not_taken_for_declared_probabilities(frames):
 
 
 def test_the_column_function_takes_the_rules_of_the_items(frames):
-    candidates, items = frames[0].withMetadata("score", {}), frames[1]
+    candidates, items = frames[0].withMetadata("score", {PROBABILITY: False}), frames[1]
     rules = {"caps": {"shelf": 1}, "eligible": "item_id > 9", "k": 3000}
     slate = slate_udf(items, **rules)("user_id", "item_id", "score")
     found = [row[0] for row in candidates.orderBy("user_id").select(slate).collect()]
