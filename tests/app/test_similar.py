@@ -43,7 +43,9 @@ def by_anchor(rows):
     return found
 
 
-@pytest.mark.parametrize("baskets", [{"basket": "basket"}, {"session_minutes": 10}])
+@pytest.mark.parametrize(
+    "baskets", [{"basket": "basket"}, {"basket": "time"}, {"session_minutes": 10}]
+)
 def test_an_item_goes_with_the_rest_of_its_recipe(frames, baskets):
     slates = by_anchor(similar_items(*frames, 4, DAY, text="name", kind="goes_with", **baskets))
     for anchor in range(BAG):
@@ -61,6 +63,18 @@ def test_an_item_is_like_those_of_its_aisle(frames, with_events):
     assert np.mean(same) > (0.5 if with_events else 0.9)
     assert all(anchor not in slate for anchor, slate in slates.items())
     assert (slates[NEW][0], slates[7][0]) == (7, NEW)
+
+
+def test_anchors_past_max_items_leave_the_others_their_own_slates(frames):
+    slates = by_anchor(
+        similar_items(
+            *frames, 4, DAY, text="name", kind="goes_with", basket="basket", max_items=BAG + 1
+        )
+    )
+    assert not slates.get(NEW)
+    assert all(NEW not in slate for slate in slates.values())
+    for anchor in range(BAG):
+        assert {item // AISLES for item in slates[anchor]} == {anchor // AISLES}
 
 
 def test_the_command_publishes_the_same_rows_under_the_rules(spark, tmp_path, tables, frames):

@@ -39,6 +39,7 @@ def test_large_k(k):
 
 def test_thousands_of_equal_eigenvalues_do_not_underflow():
     assert log_normaliser(np.ones(5000), 2500) == pytest.approx(math.log(math.comb(5000, 2500)))
+    assert_allclose(DPP(np.eye(1200)).marginals(600), 0.5)  # 1e359 sets, past any float
 
 
 @pytest.mark.parametrize("method", ["sample", "greedy", "marginals"])

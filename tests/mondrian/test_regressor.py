@@ -44,6 +44,15 @@ def test_starting_from_the_sample_saves_iterations_on_a_large_table():
     assert rmse(warm.predict(points), labels) < 1.002 * rmse(cold.predict(points), labels)
 
 
+def test_starting_from_the_sample_ends_at_the_exact_solution():
+    points, labels = waves(20_000)
+    model = MondrianRegressor(8, 2.0, 0.3, None, sample_rows=3000, tol=1e-6).fit(points, labels)
+    features = model.features(points)
+    normal = (features.T @ features).toarray() + 0.3 * np.eye(features.shape[1])
+    weights = np.linalg.solve(normal, features.T @ (labels - labels.mean()))
+    np.testing.assert_allclose(model.predict(points), features @ weights + labels.mean(), atol=3e-4)
+
+
 def test_a_solver_that_has_not_converged_says_so():
     with pytest.warns(ConvergenceWarning, match="after 3 iterations"):
         model = MondrianRegressor(30, 3.0, 0.01, max_iter=3).fit(*waves(300))
