@@ -10,7 +10,7 @@ from dppspark.errors import InputError
 from dppspark.mondrian.inputs.table import Schema, check_finite
 from dppspark.mondrian.model import FeatureMap, Model
 from dppspark.mondrian.rows import Rows
-from dppspark.mondrian.selection.plan import FitPlan, PlanRequest, make_plan
+from dppspark.mondrian.selection.plan import FitPlan, PlanRequest, plan_fit
 from dppspark.mondrian.selection.survey import SampleSpec, Survey, sample_block, survey_blocks
 from dppspark.mondrian.settings import FeatureSettings, RegressionSettings
 from dppspark.mondrian.solver.passes import RidgeProblem, number_block, solve, solve_blocks
@@ -97,7 +97,7 @@ def _check_trees(survey: Survey, settings: RegressionSettings) -> None:
 
 def _plan(rows: Rows, request: PlanRequest) -> FitPlan:
     check_finite(request.survey.extremes, [*request.schema.names, "label"])
-    return rows.flat_map(sample_block, request.survey, keep=False).together(make_plan, request)
+    return rows.flat_map(sample_block, request.survey, keep=False).together(plan_fit, request)
 
 
 def _plan_within_limit(

@@ -194,8 +194,8 @@ def columns_at(table: Array, rows: Array) -> Array:
 @step
 def _new_table(offsets: Array) -> Array:
     """Return a hash table for any one of some lists. Unlike one slot an item, it fits the cache."""
-    size = 1024
-    while size < 4 * longest(offsets):
+    size, needed = 1024, 4 * longest(offsets)
+    while size < needed:
         size *= 2
     return np.full(size, -1, np.int32)
 

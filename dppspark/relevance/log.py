@@ -85,8 +85,8 @@ def sum_over_users(
 ) -> Array:
     """Return float32 totals of a `shape`, to which `add` adds each batch of users, in `UNIT`s."""
     parts = min(shape[0], max(log.cores, shape[0] * shape[1] // 2**20))
-    send = partial(_send_totals, add, shape, parts)
-    return np.concatenate(log.exchange(send, _receive_totals, shared, parts))
+    send, receive = partial(_send_totals, add, shape, parts), partial(_receive_totals, shape, parts)
+    return np.concatenate(log.exchange(send, receive, shared, parts))
 
 
 def _send_totals(
@@ -101,9 +101,11 @@ def _send_totals(
         yield part, (met, rows[met])
 
 
-def _receive_totals(shared: Any, part: int, messages: Iterable[tuple[Array, Array]]) -> Array:
-    totals = None
+def _receive_totals(
+    shape: tuple[int, ...], parts: int, shared: Any, part: int, messages: Iterable[tuple]
+) -> Array:
+    size = shape[0] // parts + (part < shape[0] % parts)  # as `np.array_split` cuts
+    totals = np.zeros((size, shape[1]), np.int64)
     for met, rows in messages:
-        totals = np.zeros((len(met), rows.shape[1]), np.int64) if totals is None else totals
         totals[met] += rows
-    return np.divide(totals, UNIT).astype(np.float32)  # type: ignore[arg-type]
+    return np.divide(totals, UNIT).astype(np.float32)

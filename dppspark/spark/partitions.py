@@ -11,6 +11,8 @@ def one_task_each(rows: DataFrame, column: str, parts: int) -> DataFrame:
     Hashed, the numbers would collide, and leave some tasks with several parts and others with none.
     So each is replaced by a value that Spark's hash sends to its partition.
     """
+    if parts == 1:
+        return rows.repartition(1)
     tries = f"transform(sequence(0, {30 * parts}), value -> pmod(hash(value), {parts}))"
     homes = rows.sparkSession.sql(f"SELECT {tries} FROM VALUES (0)").collect()[0][0]
     labels = ", ".join(map(str, np.unique(homes, return_index=True)[1]))

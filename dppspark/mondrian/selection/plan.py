@@ -81,7 +81,7 @@ class FitPlan:
         return self.at(min(shorter, key=lambda trial: trial.error)) if shorter else None
 
 
-def make_plan(request: PlanRequest, parts: Iterable[SampledRows]) -> FitPlan:
+def plan_fit(request: PlanRequest, parts: Iterable[SampledRows]) -> FitPlan:
     """Make the plan from the parts of the sample."""
     survey, _, settings = request
     whole = join_sample(survey.spec, parts)

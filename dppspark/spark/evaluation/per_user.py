@@ -83,7 +83,7 @@ class Scorer:
 
     def _content(self, shown: sparse.csr_array, attributes: pa.StructArray, users: int) -> dict:
         formulas: dict[str, Callable[..., np.ndarray]] = {
-            "redundancy": redundancy,
+            "redundancy": mean_cosine,
             "category_coverage": distinct_categories,
             "novelty": partial(novelty, users=self.earlier_users),
         }
@@ -115,7 +115,7 @@ def ndcg(gains: np.ndarray, grades: np.ndarray, counts: np.ndarray) -> np.ndarra
     return gains @ (1 / np.log2(np.arange(k) + 2)) / ideal[:, None]
 
 
-def redundancy(shown: sparse.csr_array, attributes: pa.StructArray) -> np.ndarray:
+def mean_cosine(shown: sparse.csr_array, attributes: pa.StructArray) -> np.ndarray:
     """Return the mean cosine over pairs of items that have features.
 
     For n unit vectors u, the cosines of all ordered pairs sum to |sum u|^2 - n.

@@ -46,11 +46,12 @@ def user_histories(events: DataFrame, count: int, min_value: float | None) -> Da
 
 def _user_by_user(rows: DataFrame, count: int) -> DataFrame:
     """Bring each user's rows together. A task sorts several small parts quicker than one large."""
-    tasks, parts = rows.sparkSession.conf.get("spark.sql.shuffle.partitions"), count // _SORTED_ROWS
-    if not (tasks and tasks.isdecimal()) or int(tasks) > min(parts, _MOST_PARTS) // 2:
+    setting = rows.sparkSession.conf.get("spark.sql.shuffle.partitions") or ""
+    tasks = int(setting) if setting.isdecimal() else _MOST_PARTS  # some platforms allow "auto"
+    each = min(count // _SORTED_ROWS, _MOST_PARTS) // tasks
+    if each < 2:  # with no number given, Spark may merge the parts
         return rows.repartition("user_id").sortWithinPartitions("user_id")
-    parts = min(parts, _MOST_PARTS) // int(tasks) * int(tasks)
-    return rows.repartition(parts, "user_id").sortWithinPartitions("user_id").coalesce(int(tasks))
+    return rows.repartition(each * tasks, "user_id").sortWithinPartitions("user_id").coalesce(tasks)
 
 
 def merge_events(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:

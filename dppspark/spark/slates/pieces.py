@@ -13,7 +13,7 @@ from pyspark.sql import functions as F
 from pyspark.sql.types import ArrayType
 
 from dppspark.spark.arrow import as_lists, lengths, whole_column
-from dppspark.spark.columns import refusal
+from dppspark.spark.columns import quoted, refusal
 
 PIECE = 2_000
 MAX_CANDIDATES = 10_000_000  # of one user, who then takes about a gigabyte of a worker's memory
@@ -32,11 +32,11 @@ def in_pieces(users: DataFrame, lists: Sequence[str]) -> DataFrame:
 
     def part(name: str, is_array: bool) -> str:
         """In SQL, since each Column call is a trip to the JVM. Other arrays go in the last."""
-        quoted = "`" + name.replace("`", "``") + "`"
         if name in lists:
             piece = f"slice({name}, pieces_left * {PIECE} + 1, {PIECE})"
             return f"IF(size(item_id) > {PIECE}, {piece}, {name}) AS {name}"
-        return f"IF(pieces_left = 0, {quoted}, NULL) AS {quoted}" if is_array else quoted
+        column = quoted(name)
+        return f"IF(pieces_left = 0, {column}, NULL) AS {column}" if is_array else column
 
     parts = [part(field.name, isinstance(field.dataType, ArrayType)) for field in users.schema]
     rows = users.select("*", F.explode(F.sequence(last, F.lit(0))).alias("pieces_left"))
