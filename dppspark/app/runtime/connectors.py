@@ -1,5 +1,6 @@
 """The Delta and Iceberg connectors that match the installed Spark."""
 
+import shlex
 import subprocess
 import sys
 import tempfile
@@ -117,6 +118,9 @@ def _fetch(form: str, settings: dict[str, str], folder: Path) -> None:
         job.touch()
         options = {key: settings[key] for key in _REPOSITORY_SETTINGS if key in settings}
         options |= {"spark.jars.ivy": scratch, "spark.pyspark.python": sys.executable}
+        if "spark.jars.ivySettings" not in options:
+            # Spark fails on a POM that Maven left in ~/.m2 without its jar, so hide that folder.
+            options["spark.driver.extraJavaOptions"] = shlex.quote(f"-Duser.home={scratch}")
         submit = Path(_find_spark_home(), "bin", "spark-submit")
         with properties_file(options | {"spark.jars.packages": coordinates(form)}) as file:
             command = [str(submit), "--master", "local", "--properties-file", file, str(job)]
