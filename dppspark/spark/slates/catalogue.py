@@ -1,7 +1,9 @@
 """Items as compiled code sees them: rows in order of id, with their features and rules."""
 
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from itertools import accumulate
 
 import numpy as np
 import pyarrow as pa
@@ -20,6 +22,7 @@ from dppspark.spark.slates.item_rules import RuleLimits, item_rules
 Empty = Callable[[tuple[int, ...], type], Array]
 _MOST_UNINDEXED = 30_000
 _ROWS_AT_ONCE = 100_000
+_COPYING_THREADS = 4  # each may hold a copy of its chunk
 
 
 @dataclass(frozen=True, eq=False)
@@ -98,10 +101,14 @@ def _dense_at(chunks: list[pa.Array], rows: Array, empty: Empty) -> Array:
     width = next((len(chunk[0]) for chunk in chunks if len(chunk)), 0)
     dense, places = empty((len(rows), width), np.float32), np.full(sum(map(len, chunks)), -1)
     places[rows] = np.arange(len(rows))
-    for chunk in chunks:
-        own, places = places[: len(chunk)], places[len(chunk) :]
+
+    def copy(chunk: pa.Array, end: int) -> None:
+        own = places[end - len(chunk) : end]
         kept = own >= 0 if (own < 0).any() else slice(None)
         dense[own[kept]] = dense_rows(chunk, width)[kept]
+
+    with ThreadPoolExecutor(_COPYING_THREADS) as pool:
+        list(pool.map(copy, chunks, accumulate(map(len, chunks))))
     return dense
 
 

@@ -9,6 +9,7 @@ import os
 import pickle
 import tempfile
 from collections.abc import Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import cached_property, partial
 from pathlib import Path
@@ -93,7 +94,7 @@ class Store:
         return Mapped(pickle.dumps(value, 5, buffer_callback=stays_in_pickle), files)
 
     def _publish(self, content: Array) -> str:
-        name = f"dppspark-{hashlib.sha256(content.data).hexdigest()[:32]}"
+        name = f"dppspark-{_digest(content)}"
         path = Path(self._home or self._scratch.name, name)
         if not path.exists():
             made = self._files.pop(content.ctypes.data, None)
@@ -115,6 +116,14 @@ def array_bytes(value: Any) -> int:
 def is_remote(spark: SparkSession) -> bool:
     """Tell whether a session is one of Spark Connect."""
     return ".connect." in type(spark).__module__
+
+
+def _digest(content: Array) -> str:
+    """Hash bytes on all cores, a piece at a time."""
+    pieces = np.split(content, range(_PIECE_BYTES, len(content), _PIECE_BYTES))
+    with ThreadPoolExecutor() as pool:
+        digests = pool.map(lambda piece: hashlib.sha256(piece).digest(), pieces)
+    return hashlib.sha256(b"".join(digests)).hexdigest()[:32]
 
 
 def _is_local(spark: SparkSession) -> bool:
