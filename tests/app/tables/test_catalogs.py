@@ -72,14 +72,14 @@ def test_records_follow_the_rows_without_file_access(spark, vault, form, monkeyp
     assert sorted((row.text, row.confirmed) for row in runs) == [("new", True), ("next", True)]
 
 
-def test_another_table_of_the_records_name_is_left_alone(spark, vault):
+def test_another_iceberg_table_of_the_records_name_is_left_alone(spark, vault):
     spark.sql("CREATE NAMESPACE IF NOT EXISTS vault.recs")
     spark.sql(f"CREATE TABLE {vault.table}_runs (id int) USING iceberg")
     with pytest.raises(InputError, match="_runs was not made by dppspark"):
         open_table(spark, vault, "slates").check_writable()
 
 
-def test_another_programs_commit_is_no_conflict(spark, vault, monkeypatch):
+def test_another_programs_iceberg_commit_is_no_conflict(spark, vault, monkeypatch):
     publish(spark, vault, MONDAY, "old")
     check, rewrites = IcebergTable._check_unchanged, []
 
