@@ -50,10 +50,11 @@ def busy_worker() -> dict[str, int] | None:
 
 
 def failed_tasks(spark: SparkSession, group: str) -> int:
-    tracker = spark.sparkContext.statusTracker()
-    jobs = map(tracker.getJobInfo, tracker.getJobIdsForGroup(group))
-    stages = [tracker.getStageInfo(stage) for job in jobs if job for stage in job.stageIds]
-    return sum(stage.numFailedTasks for stage in stages if stage)
+    context = spark.sparkContext
+    # The public tracker shows only a stage's last attempt, and a lost executor causes a new one.
+    store = context._jsc.sc().statusStore()
+    jobs = context.statusTracker().getJobIdsForGroup(group)
+    return sum(store.job(job).numFailedTasks() for job in jobs)
 
 
 def run_job(spark: SparkSession, job: str, config: Path, output: Path) -> None:
