@@ -1,4 +1,4 @@
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import pytest
@@ -79,6 +79,27 @@ def spark(request, tmp_path_factory):
         session.conf.set("spark.sql.ansi.enabled", ansi)
     yield session
     session.stop()
+
+
+@pytest.fixture
+def configured(spark):
+    """Give a context manager that changes settings of the session, and then puts them back."""
+
+    @contextmanager
+    def setting(values):
+        before = {key: spark.conf.get(key, None) for key in values}
+        try:
+            for key, value in values.items():
+                spark.conf.set(key, str(value))
+            yield
+        finally:
+            for key, value in before.items():
+                if value is None:
+                    spark.conf.unset(key)
+                else:
+                    spark.conf.set(key, value)
+
+    return setting
 
 
 def local_session(warehouse, needs_lake):

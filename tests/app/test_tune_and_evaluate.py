@@ -9,7 +9,6 @@ import numpy as np
 import pandas as pd
 import pytest
 from chispa import assert_df_equality
-from rich.console import Console
 
 from dppspark.app.commands import evaluate, tune
 from dppspark.app.config import Config
@@ -17,6 +16,7 @@ from dppspark.app.config.candidates import CandidatesSection
 from dppspark.app.demo.site import RUN_DATE, write_site
 from dppspark.app.weights import latest_weights, weights_table
 from dppspark.errors import InputError
+from tests.app.nightly.shop import printed
 
 CUT_OFF = RUN_DATE - timedelta(7)
 COMPONENTS = ["long_term", "short_term", "trending"]
@@ -60,13 +60,6 @@ class Site:
     def with_other_feedback(self):
         """The same users click on the held-out days, but all on one article."""
         return self.clicks.assign(item_id=self.clicks.item_id.mask(self.held_out, 5))
-
-
-def printed(summary):
-    console = Console(width=200, markup=False)
-    with console.capture() as capture:
-        console.print(summary)
-    return capture.get()
 
 
 @pytest.fixture(scope="module")

@@ -36,7 +36,7 @@ def test_greedy_with_pins_repels_their_look_alikes():
 
 
 @pytest.mark.parametrize("alike", [0, 8])
-def test_repulsion_is_conditioning_on_a_noisy_sight(alike):
+def test_repulsion_is_conditioning_on_shown_items_with_noise_on_their_diagonal(alike):
     kernel, shown = mixed_kernel(FEATURES + alike), [1, 5]
     seen = kernel[np.ix_(shown, shown)]
     kernel -= kernel[:, shown] @ np.linalg.solve(seen + np.diag(np.diag(seen)) / 3, kernel[shown])

@@ -88,22 +88,17 @@ def test_learned_features_put_a_shelf_together(run):
     assert (vectors @ vectors.T)[same].min() > 0.8 > (vectors @ vectors.T)[~same].max()
 
 
-def test_order_partitioning_id_types_and_later_events_change_no_bit(spark, tmp_path, run):
+def test_order_partitioning_id_types_and_later_events_change_no_bit(
+    spark, tmp_path, run, configured
+):
     loans = library.loans()
     later = loans.assign(time=loans.time + 31 * 86_400, item_id=loans.item_id + 3)
     events = pd.concat([loans, later]).sample(frac=1, random_state=0)
     config = config_with(tmp_path, events.astype({"user_id": str, "item_id": str}))
     changes = {"spark.sql.shuffle.partitions": 7, "spark.sql.execution.arrow.maxRecordsPerBatch": 7}
-    usual = {key: spark.conf.get(key) for key in changes}
-    try:
-        for key, value in changes.items():
-            spark.conf.set(key, value)
-        with pool_of(spark, config) as pool:
-            rows = pool.candidates().collect()
-            assert counts_of(pool).later_events == len(later)
-    finally:
-        for key, value in usual.items():
-            spark.conf.set(key, value)
+    with configured(changes), pool_of(spark, config) as pool:
+        rows = pool.candidates().collect()
+        assert counts_of(pool).later_events == len(later)
     found = {int(row.user_id): ([*map(int, row.item_id)], row[2:]) for row in rows}
     assert found == {user: (row.item_id, row[2:]) for user, row in run[0].items()}
 

@@ -42,17 +42,14 @@ def cached_rdds(spark):
 
 
 @pytest.mark.parametrize(("partitions", "batch"), [(1, 10_000), (5, 7)])
-def test_features_are_identical_to_those_on_arrays(spark, frame, partitions, batch):
+def test_features_are_identical_to_those_on_arrays(frame, configured, partitions, batch):
     expected = dppspark.MondrianFeatures(12, 2.0, "standard", 5).fit(POINTS[:400]).transform(POINTS)
     shuffled = frame.repartition(partitions, F.hash("label"))
     estimator = MondrianFeatures(inputCols=NAMES, numTrees=12, lifetime=2, scale="standard", seed=5)
-    spark.conf.set("spark.sql.execution.arrow.maxRecordsPerBatch", batch)
-    try:
+    with configured({"spark.sql.execution.arrow.maxRecordsPerBatch": batch}):
         model = estimator.fit(shuffled.where("id < 400"))
         both = model.transform(model.indices(shuffled))
         rows = sorted(both.select("id", "indices", "mondrian_features").collect())
-    finally:
-        spark.conf.unset("spark.sql.execution.arrow.maxRecordsPerBatch")
     for (_, indices, vector), row in zip(rows, expected, strict=True):
         assert vector == Vectors.sparse(expected.shape[1], row.indices, row.data)
         assert indices == row.indices.tolist()

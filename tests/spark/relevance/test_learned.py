@@ -24,7 +24,9 @@ def by_user(rows):
     return {row.user_id: row[1:] for row in rows.collect()}
 
 
-def test_later_events_partitions_the_cluster_and_mapped_files_change_no_bit(spark, monkeypatch):
+def test_later_events_partitions_the_cluster_and_mapped_files_change_no_bit(
+    spark, monkeypatch, configured
+):
     events, kinds = by_taste(users=200, kinds=4)
     kinds = np.append(kinds, [0, 1])
     expected = by_user(generate_candidates(*tables(spark, events, kinds), lists=True, **SETTINGS))
@@ -35,14 +37,8 @@ def test_later_events_partitions_the_cluster_and_mapped_files_change_no_bit(spar
     monkeypatch.setattr("dppspark.relevance.cooccurrence._parts", lambda past: 3)
     monkeypatch.setattr("dppspark.spark.relevance.histories._SORTED_ROWS", 200)
     monkeypatch.setattr("dppspark.spark.slates.mapped._IN_MEMORY_BYTES", 500)
-    usual = spark.conf.get("spark.sql.shuffle.partitions")
-    try:
-        spark.conf.set("spark.sql.shuffle.partitions", 3)
-        spark.conf.set("spark.dppspark.broadcastMiB", 0)
+    with configured({"spark.sql.shuffle.partitions": 3, "spark.dppspark.broadcastMiB": 0}):
         found = by_user(generate_candidates(*tables(spark, changed, kinds), lists=True, **SETTINGS))
-    finally:
-        spark.conf.set("spark.sql.shuffle.partitions", usual)
-        spark.conf.unset("spark.dppspark.broadcastMiB")
     assert found == expected
     assert len(found) == 200
 

@@ -118,13 +118,10 @@ def test_the_index_of_ids_agrees_with_arrow(kind):
     assert IdIndex.of(known).find(sought[:0]).tolist() == []
 
 
-def test_the_session_sets_how_much_is_broadcast(spark, candidates, items):
-    try:
-        spark.conf.set("spark.dppspark.broadcastMiB", "1g")
-        with pytest.raises(InputError, match="whole number of MiB, not '1g'"):
-            diversify(candidates, items)
-    finally:
-        spark.conf.unset("spark.dppspark.broadcastMiB")
+def test_the_session_sets_how_much_is_broadcast(candidates, items, configured):
+    refused = pytest.raises(InputError, match="whole number of MiB, not '1g'")
+    with configured({"spark.dppspark.broadcastMiB": "1g"}), refused:
+        diversify(candidates, items)
 
 
 def test_two_hundred_partitions(candidates, items):

@@ -159,11 +159,8 @@ def test_users_are_shrunk_toward_their_segment(spark, divided):
     assert np.mean(favourites(weights, 240) == divided.follows) > 0.95
 
 
-def test_partitioning_order_batch_size_and_names_change_nothing(spark, divided, personal):
-    key = "spark.sql.execution.arrow.maxRecordsPerBatch"
-    before = spark.conf.get(key)
-    spark.conf.set(key, "7")
-    try:
+def test_partitioning_order_batch_size_and_names_change_nothing(divided, personal, configured):
+    with configured({"spark.sql.execution.arrow.maxRecordsPerBatch": 7}):
         other = tuned(
             divided,
             candidates=divided.candidates.withColumnRenamed("user_id", "u").repartition(7),
@@ -171,8 +168,6 @@ def test_partitioning_order_batch_size_and_names_change_nothing(spark, divided, 
             user_col="u",
             **PRECISE,
         )
-    finally:
-        spark.conf.set(key, before)
     assert_df_equality(other.withColumnRenamed("u", "user_id"), personal, ignore_row_order=True)
 
 
