@@ -1,11 +1,11 @@
 # dppspark for Spark on Kubernetes. This file has not been built or run: see docs/deployment.md.
-ARG SPARK_IMAGE=apache/spark:4.1.1
+ARG SPARK_IMAGE=apache/spark:4.3.0
 FROM ${SPARK_IMAGE} AS spark
 
-# Spark's own image has Python 3.10, which is too old. So Spark is copied into Python's.
-FROM python:3.11-slim-bookworm
+# The Python of Spark's own image is too old. So Spark is copied into Python's.
+FROM python:3.15-slim-trixie
 RUN apt-get update \
-    && apt-get install --yes --no-install-recommends libnss-wrapper openjdk-17-jre-headless procps tini \
+    && apt-get install --yes --no-install-recommends libnss-wrapper openjdk-25-jre-headless procps tini \
     && rm -rf /var/lib/apt/lists/* \
     && useradd --system --uid 185 --create-home spark
 COPY --from=spark --chown=spark /opt/spark /opt/spark

@@ -18,12 +18,12 @@ class Ragged(NamedTuple):
     values: Array
 
     @classmethod
-    def empty(cls, count: int) -> "Ragged":
+    def empty(cls, count: int) -> Ragged:
         """Return `count` empty lists."""
         return cls(np.zeros(count + 1, np.int64), np.empty(0, np.int32))
 
     @classmethod
-    def from_lengths(cls, lengths: ArrayLike, values: ArrayLike) -> "Ragged":
+    def from_lengths(cls, lengths: ArrayLike, values: ArrayLike) -> Ragged:
         """Cut `values` into lists of the given lengths."""
         offsets = np.concatenate([[0], np.cumsum(lengths, dtype=np.int64)])
         return cls(offsets, plain(values, np.int32))
@@ -36,7 +36,7 @@ class Ragged(NamedTuple):
         """Return the number of the list that each value is in."""
         return np.repeat(np.arange(len(self.offsets) - 1), np.diff(self.offsets))
 
-    def locate(self, wanted: "Ragged") -> Array:
+    def locate(self, wanted: Ragged) -> Array:
         """Return where each of `wanted`'s values is in `values`, within its own list, or -1.
 
         These lists must ascend, and no value of either may be negative.
@@ -45,7 +45,7 @@ class Ragged(NamedTuple):
         places = np.searchsorted(keys, sought)
         return np.where(np.append(keys, -1)[places] == sought, places, -1)
 
-    def where(self, keep: Array) -> "Ragged":
+    def where(self, keep: Array) -> Ragged:
         """Return the same lists with only the values that `keep` marks."""
         return Ragged(np.concatenate([[0], np.cumsum(keep)])[self.offsets], self.values[keep])
 

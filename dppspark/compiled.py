@@ -17,16 +17,13 @@ from functools import cache
 from importlib.resources import files
 from importlib.resources.abc import Traversable
 from pathlib import Path
-from typing import Any, ParamSpec, TypeVar
+from typing import Any
 
 import numba
 from numba.core import caching
 from numba.core.compiler import CompileResult
 from numba.core.serialize import dumps
 from platformdirs import user_cache_path
-
-P = ParamSpec("P")
-R = TypeVar("R")
 
 _numba: Any = numba  # its stubs leave out the options and settings used here
 
@@ -46,7 +43,7 @@ _IMPORTS = {
 }
 
 
-def compiled(function: Callable[P, R]) -> Callable[P, R]:
+def compiled[**P, R](function: Callable[P, R]) -> Callable[P, R]:
     """Compile an entry point that Python calls, and keep the machine code on disk."""
     dispatcher = _numba.njit(nogil=True, **_OPTIONS)(function)
     if not _numba.config.DISABLE_JIT and cache_folder() is not None and not function.__closure__:
@@ -54,17 +51,17 @@ def compiled(function: Callable[P, R]) -> Callable[P, R]:
     return dispatcher
 
 
-def step(function: Callable[P, R]) -> Callable[P, R]:
+def step[**P, R](function: Callable[P, R]) -> Callable[P, R]:
     """Compile a function that only compiled code calls. It has no Python wrapper to build."""
     return _numba.njit(no_cpython_wrapper=True, **_OPTIONS)(function)
 
 
-def leaf(function: Callable[P, R]) -> Callable[P, R]:
+def leaf[**P, R](function: Callable[P, R]) -> Callable[P, R]:
     """Compile a step of a hot loop. It allocates nothing, so it counts no references to arrays."""
     return _numba.njit(no_cpython_wrapper=True, _nrt=False, forceinline=True, **_OPTIONS)(function)
 
 
-def view(function: Callable[P, R]) -> Callable[P, R]:
+def view[**P, R](function: Callable[P, R]) -> Callable[P, R]:
     """Compile a step that returns views of its arguments, which a leaf cannot safely do.
 
     It becomes part of its caller, and so counts references only if the caller does.

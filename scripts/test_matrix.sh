@@ -1,7 +1,7 @@
 #!/usr/bin/env bash
 # Run the tests on other versions of Spark and the libraries, without ANSI, and over Spark Connect.
 #
-#     scripts/test_matrix.sh [lowest] [3.5] [4.0] [4.2] [newest] [ansi-off] [connect] [-- PYTEST ARGUMENTS]
+#     scripts/test_matrix.sh [lowest] [4.1] [4.2] [ansi-off] [connect] [-- PYTEST ARGUMENTS]
 #
 # `lowest` has every dependency at its lower bound. `-- --smoke` runs a few tests of each topic.
 # With no leg named, all run. Passed tests are listed in build/matrix/LEG.passed and left out of
@@ -19,12 +19,13 @@ while [ $# -gt 0 ] && [ "$1" != -- ]; do
     shift
 done
 [ $# -gt 0 ] && shift
-[ ${#legs[@]} -gt 0 ] || legs=(lowest 4.0 4.2 newest ansi-off connect)
+[ ${#legs[@]} -gt 0 ] || legs=(lowest 4.1 4.2 ansi-off connect)
 
 run_tests() {
-    local leg=$1 python=$2 status=0
+    local leg=$1 venv=$2 status=0 java
     shift 2
-    PATH=$(dirname "$python"):$PATH "$python" -m pytest -q --resume="$state/$leg.passed" "$@" ||
+    java=$(java_for "$venv") || return
+    JAVA_HOME=$java PATH=$venv/bin:$PATH python -m pytest -q --resume="$state/$leg.passed" "$@" ||
         status=$?
     # 5 means that no test was left to run.
     [ $status = 0 ] || { [ $status = 5 ] && [ -s "$state/$leg.passed" ]; }
@@ -32,17 +33,16 @@ run_tests() {
 
 # An environment with its own pyspark, and every other package from .venv.
 other_spark() {
-    local version=$1 venv=$state/spark-$1 requirement="pyspark==$1.*"
+    local version=$1 venv=$state/spark-$1
     local site='import sysconfig; print(sysconfig.get_path("purelib"))'
     shift
-    [ "$version" = newest ] && requirement="pyspark<5"
     if [ ! -f "$venv/ready" ]; then
         python -m venv --clear "$venv" &&
-            "$venv/bin/pip" install --quiet --disable-pip-version-check "$requirement" &&
+            "$venv/bin/pip" install --quiet --disable-pip-version-check "pyspark==$version.*" &&
             printf '%s\n' "$PWD" "$(python -c "$site")" >"$("$venv/bin/python" -c "$site")/rest.pth" &&
             touch "$venv/ready" || return
     fi
-    run_tests "$version" "$venv/bin/python" -m spark "$@"
+    run_tests "$version" "$venv" -m spark "$@"
 }
 
 lower_bounds() {
@@ -64,7 +64,7 @@ at_lower_bounds() {
                 --constraint "$state/lowest.txt" --editable ".[test]" &&
             cp "$state/lowest.txt" "$venv/ready" || return
     fi
-    run_tests lowest "$venv/bin/python" "$@"
+    run_tests lowest "$venv" "$@"
 }
 
 over_connect() (
@@ -84,7 +84,7 @@ over_connect() (
         kill -0 $server || return
         sleep 1
     done
-    run_tests connect "$(command -v python)" --connect "sc://127.0.0.1:$port" -m connect "$@"
+    run_tests connect "$VIRTUAL_ENV" --connect "sc://127.0.0.1:$port" -m connect "$@"
 )
 
 failed=0
@@ -92,11 +92,11 @@ for leg in "${legs[@]}"; do
     echo "== $leg"
     result=passed
     case $leg in
-        lowest) at_lower_bounds "$@" ;; # Spark 3.5, where ANSI is off by default
-        [34].[0-9] | newest) other_spark "$leg" "$@" ;;
-        ansi-off) run_tests ansi-off "$(command -v python)" -m spark --ansi false "$@" ;;
+        lowest) at_lower_bounds "$@" ;;
+        4.[0-9]) other_spark "$leg" "$@" ;;
+        ansi-off) run_tests ansi-off "$VIRTUAL_ENV" -m spark --ansi false "$@" ;;
         connect) over_connect "$@" ;;
-        *) echo "Choose from lowest, a Spark version, newest, ansi-off and connect." >&2 && false ;;
+        *) echo "Choose from lowest, a Spark version, ansi-off and connect." >&2 && false ;;
     esac || { result=FAILED && failed=1; }
     echo "== $leg $result: $(cat "$state/$leg.passed" 2>/dev/null | wc -l) tests have passed"
 done

@@ -8,7 +8,7 @@ from datetime import date, datetime, timedelta
 from functools import partial
 from importlib import import_module
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import click
 
@@ -16,9 +16,13 @@ from dppspark import __version__
 from dppspark.app.runtime.failures import ConflictError, user_message
 from dppspark.app.runtime.secrets import masked_message
 
-if TYPE_CHECKING:
-    from dppspark.app.config import Config
-    from dppspark.app.runtime.outcome import Reporter
+# Imported late, so that --help and a mistake in the config need no pyspark.
+lazy from dppspark.app.config import Config
+lazy from dppspark.app.config.load import load_config
+lazy from dppspark.app.config.places import with_places
+lazy from dppspark.app.runtime.console import print_summary
+lazy from dppspark.app.runtime.outcome import Reporter
+lazy from dppspark.app.runtime.session import session_for
 
 BATCH_COMMANDS = {
     "slates": "Publish a varied slate for every user.",
@@ -132,9 +136,7 @@ def _dates(first: datetime | None, last: datetime | None = None) -> list[date | 
     return [first.date() + timedelta(days) for days in range((last - first).days + 1)]
 
 
-def _load(file: str, overrides: tuple[str, ...]) -> "Config":
-    from dppspark.app.config.load import load_config
-
+def _load(file: str, overrides: tuple[str, ...]) -> Config:
     return load_config(file, overrides)
 
 
@@ -144,7 +146,7 @@ def _command(name: str) -> Any:
 
 def _execute(
     name: str,
-    configure: Callable[[tuple[str, ...]], "Config"],
+    configure: Callable[[tuple[str, ...]], Config],
     overrides: tuple[str, ...],
     dates: list[date | None],
     debug: bool,
@@ -152,9 +154,6 @@ def _execute(
     **arguments: Any,
 ) -> None:
     """Run a command, and end with one message for a user's mistake or else the stack trace."""
-    from dppspark.app.config.places import with_places
-    from dppspark.app.runtime.outcome import Reporter
-
     reporter, settings = Reporter(name, outcome), {}
     try:
         config = configure(overrides)
@@ -172,19 +171,16 @@ def _execute(
 
 def _run_dates(
     name: str,
-    config: "Config",
+    config: Config,
     dates: list[date | None],
-    reporter: "Reporter",
+    reporter: Reporter,
     arguments: dict[str, Any],
 ) -> None:
     """Stop at the first date that fails, but not at one that another run has published."""
-    # Imported late, so that --help and a mistake in the config need no pyspark.
-    from dppspark.app.runtime.console import print_summary
-    from dppspark.app.runtime.session import session_for
-
+    session = session_for(config, name)  # first, so that only one thread imports pyspark
     command = ThreadPoolExecutor(1).submit(_command, name)  # imported while the JVM starts
     conflict = None
-    with session_for(config, name) as spark:
+    with session as spark:
         reporter.start(spark)
         for run_date in dates:
             if len(dates) > 1:

@@ -40,7 +40,7 @@ class HeldOutPeriod:
     @classmethod
     def before(
         cls, run_date: date, config: Config, own: EvaluationSection | None = None
-    ) -> "HeldOutPeriod":
+    ) -> HeldOutPeriod:
         """Return the days before `run_date`, as `[tuning]` describes them unless `own` does."""
         own, tuning = own or EvaluationSection(), config.tuning
         least = (

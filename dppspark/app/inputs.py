@@ -27,6 +27,7 @@ from dppspark.spark.recommender.inputs import Inputs, RawTables, prepare_inputs
 from dppspark.spark.recommender.model_scores import Models
 from dppspark.spark.recommender.pool import CandidatePool, build_pool
 from dppspark.spark.values import as_time
+lazy from dppspark.app.models import load_model  # slow to import
 
 
 def read_inputs(
@@ -103,8 +104,6 @@ def load_models(spark: SparkSession, section: CandidatesSection, day: date) -> M
     """Load the latest model of each component that was fitted no later than `day`."""
     if not section.models:
         return {}
-    from dppspark.app.models import load_model  # slow to import
-
     return {name: load_model(spark, place, day) for name, place in section.models.items()}
 
 

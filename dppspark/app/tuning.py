@@ -56,9 +56,7 @@ def _window(spark: SparkSession, config: Config, end: date, stages: Stages) -> I
         yield Window(held.candidates, held.items, held.clicks, held.request, held.sample)
 
 
-def _earlier_windows(
-    spark: SparkSession, config: Config, run_date: date
-) -> Generator[Window, None, None]:
+def _earlier_windows(spark: SparkSession, config: Config, run_date: date) -> Generator[Window]:
     """Yield the windows before the latest, one at a time, as far back as the inputs reach."""
     table, section = config.candidates, config.tuning
     if table and table.is_table and not table.is_dated:

@@ -29,14 +29,14 @@ class Features(NamedTuple):
     inverse_norms: Array  # 0 for an all-zero row; NaN for a row that is not finite
 
     @classmethod
-    def from_dense(cls, dense: Array, used: Array | None = None) -> "Features":
+    def from_dense(cls, dense: Array, used: Array | None = None) -> Features:
         """Wrap a plain float matrix. If `used` is given, only those rows may be selected from."""
         norms = np.zeros(len(dense))
         _measure_rows(dense, np.arange(len(dense), dtype=np.int32) if used is None else used, norms)
         return cls(dense, *_NO_SPARSE, norms)
 
     @classmethod
-    def from_csr(cls, matrix: Any) -> "Features":
+    def from_csr(cls, matrix: Any) -> Features:
         """Wrap a SciPy CSR matrix, after sorting its columns and summing repeats in place."""
         matrix.sum_duplicates()
         offsets, columns = plain(matrix.indptr, np.int64), plain(matrix.indices, np.int32)

@@ -118,7 +118,7 @@ class DPP(Process):
         self._columns: ColumnSampler | None = None
 
     @classmethod
-    def from_features(cls, features: ArrayLike, quality: ArrayLike | None = None) -> "DPP":
+    def from_features(cls, features: ArrayLike, quality: ArrayLike | None = None) -> DPP:
         """Return the DPP with `L = diag(quality) F F' diag(quality)`; F is (n, d), as given."""
         rows = numbers(features, "features", 2)
         weights = np.ones(len(rows)) if quality is None else numbers(quality, "quality", 1)
@@ -137,7 +137,7 @@ class DPP(Process):
         return DPP(factor)
 
     @classmethod
-    def from_kernel(cls, kernel: ArrayLike) -> "DPP":
+    def from_kernel(cls, kernel: ArrayLike) -> DPP:
         """Return the DPP of a symmetric, positive semidefinite (n, n) matrix."""
         matrix = finite(numbers(kernel, "kernel", 2), "kernel")
         if not matrix.size:
@@ -149,7 +149,7 @@ class DPP(Process):
         """The size of the largest possible set."""
         return self.spectrum.rank + len(self.included)
 
-    def condition(self, include: ArrayLike = (), exclude: ArrayLike = ()) -> "DPP":
+    def condition(self, include: ArrayLike = (), exclude: ArrayLike = ()) -> DPP:
         """Return this DPP given that a set holds all of `include` and none of `exclude`.
 
         Items keep their positions. Results hold the included items, and k counts them.

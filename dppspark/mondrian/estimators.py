@@ -3,7 +3,7 @@
 from numbers import Integral
 from os import PathLike
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Self
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
@@ -17,6 +17,7 @@ from sklearn.base import (
 )
 from sklearn.utils import Tags, check_array, check_consistent_length, check_random_state
 from sklearn.utils.validation import check_is_fitted, column_or_1d, validate_data
+lazy from matplotlib.figure import Figure
 
 from dppspark.errors import InputError
 from dppspark.mondrian.fit import fit_features, fit_model, survey_rows, warn_unless_converged
@@ -25,9 +26,6 @@ from dppspark.mondrian.model import FeatureMap, Model
 from dppspark.mondrian.rows import LocalRows
 from dppspark.mondrian.settings import Auto, FeatureSettings, RegressionSettings, Scale
 from dppspark.mondrian.storage import model_from_bytes, to_bytes
-
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
 
 RandomState = int | np.random.RandomState | np.random.Generator | None
 
@@ -224,7 +222,7 @@ class MondrianRegressor(RegressorMixin, _Estimator):
         """The weight of each column of `features`."""
         return self.model_.weights
 
-    def plot_curve(self) -> "Figure":
+    def plot_curve(self) -> Figure:
         """Return a Matplotlib figure of the validation error against the lifetime."""
         check_is_fitted(self)
         return self.model_.plot_curve()

@@ -6,6 +6,8 @@ values.
 
 import warnings
 
+lazy from sklearn.exceptions import ConvergenceWarning  # slow to import, and workers never warn
+
 from dppspark.errors import InputError
 from dppspark.mondrian.inputs.table import Schema, check_finite
 from dppspark.mondrian.model import FeatureMap, Model
@@ -72,8 +74,6 @@ def fit_model(
 def warn_unless_converged(model: Model) -> None:
     """Warn if the solver ran out of iterations."""
     if not model.converged:
-        from sklearn.exceptions import ConvergenceWarning  # slow to import, and workers never warn
-
         warnings.warn(unconverged(model), ConvergenceWarning, stacklevel=3)
 
 

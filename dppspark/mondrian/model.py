@@ -1,19 +1,18 @@
 """What a fit produces: a map from rows to features, and values for the cells."""
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 from scipy.sparse import csr_matrix
+lazy from matplotlib.figure import Figure
 
 from dppspark.mondrian.inputs.encoding import Encoding
 from dppspark.mondrian.solver.design import equal_rows
 from dppspark.mondrian.trees.cells import Cells
 from dppspark.mondrian.trees.process import MondrianProcess
-
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
+lazy from dppspark.mondrian.plot import plot_curve  # Matplotlib is slow to import
 
 
 class Trial(NamedTuple):
@@ -94,8 +93,6 @@ class Model:
         """Return the validation curve as a table."""
         return pd.DataFrame(self.curve, columns=Trial._fields)
 
-    def plot_curve(self) -> "Figure":
+    def plot_curve(self) -> Figure:
         """Draw the validation curve."""
-        from dppspark.mondrian.plot import plot_curve  # Matplotlib is slow to import
-
         return plot_curve(self.curve_frame(), self.features.process.lifetime, self.ridge)

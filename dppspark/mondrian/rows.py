@@ -2,11 +2,10 @@
 
 from collections.abc import Callable, Iterable, Iterator
 from itertools import tee
-from typing import Any, NamedTuple, Protocol, TypeVar
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
-T = TypeVar("T")
 Expand = Callable[[Any, Any], Iterable[Any]]
 
 # Large enough to share each cut among many rows, small enough for the processor's cache.
@@ -25,15 +24,15 @@ class RowBlock(NamedTuple):
 class Rows(Protocol):
     """A collection of blocks. Functions take `shared` as their first argument."""
 
-    def flat_map(self, function: Expand, shared: Any, keep: bool) -> "Rows":
+    def flat_map(self, function: Expand, shared: Any, keep: bool) -> Rows:
         """Turn each block into others. `keep` says that they will be read many times."""
 
-    def reduce(
+    def reduce[T](
         self, function: Callable[[Any, Iterable[Any]], T], shared: Any, merge: Callable[[T, T], T]
     ) -> T:
         """Summarise each partition's blocks on its own worker, and merge the summaries."""
 
-    def together(self, function: Callable[[Any, Iterable[Any]], T], shared: Any) -> T:
+    def together[T](self, function: Callable[[Any, Iterable[Any]], T], shared: Any) -> T:
         """Call `function` once, in one process, on all the blocks."""
 
 
@@ -44,7 +43,7 @@ class LocalRows:
         self._blocks = iter(blocks)
 
     @classmethod
-    def of(cls, inputs: np.ndarray, labels: np.ndarray) -> "LocalRows":
+    def of(cls, inputs: np.ndarray, labels: np.ndarray) -> LocalRows:
         """Hold a table as blocks."""
         return cls(split_table(inputs, labels))
 
@@ -52,15 +51,15 @@ class LocalRows:
         self._blocks, blocks = tee(self._blocks)
         return blocks
 
-    def flat_map(self, function: Expand, shared: Any, keep: bool) -> "LocalRows":
+    def flat_map(self, function: Expand, shared: Any, keep: bool) -> LocalRows:
         return LocalRows(part for block in self for part in function(shared, block))
 
-    def reduce(
+    def reduce[T](
         self, function: Callable[[Any, Iterable[Any]], T], shared: Any, merge: Callable[[T, T], T]
     ) -> T:
         return function(shared, self)
 
-    def together(self, function: Callable[[Any, Iterable[Any]], T], shared: Any) -> T:
+    def together[T](self, function: Callable[[Any, Iterable[Any]], T], shared: Any) -> T:
         return function(shared, self)
 
 

@@ -127,7 +127,7 @@ def _merged(table: _Columns) -> _Columns:
     return merged
 
 
-def _joined(tables: "list[_Columns] | tuple[_Columns, ...]") -> _Columns:
+def _joined(tables: list[_Columns] | tuple[_Columns, ...]) -> _Columns:
     return {name: np.concatenate([table[name] for table in tables]) for name in tables[0]}
 
 

@@ -28,19 +28,19 @@ class Entries(NamedTuple):
     rows: Array
 
     @classmethod
-    def joined(cls, parts: list["Entries"]) -> "Entries":
+    def joined(cls, parts: list[Entries]) -> Entries:
         """Put batches of users end to end."""
         lengths = np.concatenate([[0], *(np.diff(part.offsets) for part in parts)])
         users = np.concatenate([part.users for part in parts])
         rows = np.concatenate([part.rows.view(_BYTES) for part in parts])
         return cls(users, lengths.cumsum(), rows.view(ENTRY))
 
-    def take(self, users: Array) -> "Entries":
+    def take(self, users: Array) -> Entries:
         """Return some of the users."""
         offsets, places = take_ragged(self.offsets, users)
         return Entries(self.users[users], offsets, self.rows.view(_BYTES).take(places).view(ENTRY))
 
-    def merged(self) -> "Entries":
+    def merged(self) -> Entries:
         """Sort each user's entries, and merge those that agree in time, item and kind.
 
         The result is the same whether a user's events are merged at once or in pieces.

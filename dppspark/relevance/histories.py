@@ -53,7 +53,7 @@ class Events(NamedTuple):
     values: Array
     kinds: Array
 
-    def where(self, keep: Array) -> "Events":
+    def where(self, keep: Array) -> Events:
         """Return the entries that `keep` marks."""
         if keep.all():
             return self
@@ -80,7 +80,7 @@ class Pairs(NamedTuple):
         """Return the seconds from each pair's last time to its user's latest."""
         return self.last[self.items.offsets[1:][self.items.owners()] - 1] - self.last
 
-    def where(self, keep: Array) -> "Pairs":
+    def where(self, keep: Array) -> Pairs:
         """Return the pairs that `keep` marks."""
         return Pairs(self.items.where(keep), *(column[keep] for column in self[1:]))
 
@@ -106,7 +106,7 @@ class Histories:
     size: int
 
     @classmethod
-    def decode(cls, entries: Entries, keys: ItemKeys, clock: Clock) -> "Histories":
+    def decode(cls, entries: Entries, keys: ItemKeys, clock: Clock) -> Histories:
         """Unpack the entries before `clock.now`. Those of unknown items are dropped."""
         events = _unpack(entries.offsets, entries.rows, clock)
         found = keys.find(events.items.values)

@@ -19,7 +19,7 @@ class ItemKeys(NamedTuple):
     shift: int
 
     @classmethod
-    def of(cls, keys: Array) -> "ItemKeys":
+    def of(cls, keys: Array) -> ItemKeys:
         """Index sorted, distinct keys."""
         bits = max(len(keys).bit_length(), 2)
         edges = (np.arange(2**bits) - 2 ** (bits - 1)) << (64 - bits)

@@ -4,16 +4,15 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from functools import partial
 from itertools import pairwise
-from typing import Any, Protocol, TypeVar
+from typing import Any, Protocol
 
 import numpy as np
 
 from dppspark.arrays import Array
 from dppspark.relevance.entries import Entries
 
-T = TypeVar("T")
-Send = Callable[[Any, Iterable[Entries]], Iterable[tuple[int, Any]]]
-Receive = Callable[[Any, int, Iterable[Any]], T]
+type Send = Callable[[Any, Iterable[Entries]], Iterable[tuple[int, Any]]]
+type Receive[T] = Callable[[Any, int, Iterable[Any]], T]
 
 SMALL_LOG = 2_500_000
 """A log of up to this many entries fits in one process, and so does such a sample of users."""
@@ -30,14 +29,16 @@ class Log(Protocol):
     def cores(self) -> int:
         """How many parts can be worked on at once."""
 
-    def exchange(self, send: Send, receive: Receive[T], shared: Any, parts: int) -> list[T]:
+    def exchange[T](self, send: Send, receive: Receive[T], shared: Any, parts: int) -> list[T]:
         """Run `send` on each share of the users, and then `receive` on each part's messages.
 
         `send` yields (part, message), and messages come in any order. The results are those of the
         parts that got a message, in order.
         """
 
-    def collect(self, function: Callable[[Any, Entries], T], shared: Any, share: float) -> list[T]:
+    def collect[T](
+        self, function: Callable[[Any, Entries], T], shared: Any, share: float
+    ) -> list[T]:
         """Run `function` on batches of a hashed `share` of the users, in any order."""
 
 
@@ -48,13 +49,15 @@ class LocalLog:
     entries: Entries
     cores: int = 1
 
-    def exchange(self, send: Send, receive: Receive[T], shared: Any, parts: int) -> list[T]:
+    def exchange[T](self, send: Send, receive: Receive[T], shared: Any, parts: int) -> list[T]:
         messages: dict[int, list[Any]] = {}
         for part, message in send(shared, in_batches(self.entries)):
             messages.setdefault(part, []).append(message)
         return [receive(shared, part, messages[part]) for part in sorted(messages)]
 
-    def collect(self, function: Callable[[Any, Entries], T], shared: Any, share: float) -> list[T]:
+    def collect[T](
+        self, function: Callable[[Any, Entries], T], shared: Any, share: float
+    ) -> list[T]:
         chosen = self.entries
         if share < 1:
             chosen = chosen.take(np.flatnonzero(chosen.users % 2**20 < share * 2**20))

@@ -27,7 +27,7 @@ class NeighbourTable(NamedTuple):
     similarities: Array
 
     @classmethod
-    def from_parts(cls, size: int, parts: Sequence[tuple]) -> "NeighbourTable":
+    def from_parts(cls, size: int, parts: Sequence[tuple]) -> NeighbourTable:
         """Assemble parts of (items, how many neighbours each has, those, their similarities)."""
         lengths = np.zeros(size, np.int64)
         for items, counts, *_ in parts:
@@ -47,14 +47,14 @@ class NeighbourTable(NamedTuple):
         """Return (profile columns, listed items): similarities summed over the user's profile."""
         return _sums(self, profiles, lists, size)
 
-    def normalised(self, users: Array) -> "NeighbourTable":
+    def normalised(self, users: Array) -> NeighbourTable:
         """Scale the table so that a row sums to 1, on average over the items' `users`."""
         filled = np.flatnonzero(np.diff(self.neighbours.offsets))
         rows = np.add.reduceat(self.similarities, self.neighbours.offsets[filled])
         mean = rows.astype(np.float64) @ users[filled] / max(users.sum(), 1)
         return self._replace(similarities=self.similarities / np.float32(mean or 1))
 
-    def by_best_of_row(self) -> "NeighbourTable":
+    def by_best_of_row(self) -> NeighbourTable:
         """Scale each row so that its largest similarity is 1."""
         owners, best = self.neighbours.owners(), np.zeros(len(self.neighbours.offsets), np.float32)
         np.maximum.at(best, owners, self.similarities)

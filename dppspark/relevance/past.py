@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 from scipy import sparse
 
@@ -14,8 +14,6 @@ from dppspark.relevance.histories import DAY, Clock, Histories
 from dppspark.relevance.keys import ItemKeys
 from dppspark.relevance.log import Log
 from dppspark.relevance.spec import CandidateSpec
-
-T = TypeVar("T")
 
 
 class ItemData(NamedTuple):
@@ -53,14 +51,14 @@ class Past:
     @classmethod
     def of(
         cls, log: Log, census: Census, items: ItemData, spec: CandidateSpec, **rest: Any
-    ) -> "Past":
+    ) -> Past:
         """Return the whole log, with the spec's horizon if it has one."""
         clock = census.clock
         if spec.horizon_days:
             clock = clock._replace(horizon=max(round(spec.horizon_days * DAY), 1))
         return cls(log, census, clock, items, spec, **rest)
 
-    def before(self, now: int) -> "Past":
+    def before(self, now: int) -> Past:
         """Return the log as it stood earlier. Tonight's rules did not hold then."""
         items = self.items._replace(offered=self.items.listed & (self.items.first_seen < now))
         return replace(self, clock=self.clock._replace(now=now), items=items)
@@ -87,7 +85,7 @@ class Past:
     def _likes(self) -> Array:
         return self.once(_count_likes)
 
-    def once(self, learn: Callable[["Past"], T]) -> T:
+    def once[T](self, learn: Callable[[Past], T]) -> T:
         """Return `learn(self)`, which runs only the first time, as for a component's `fit`."""
         if learn not in self._learned:
             self._learned[learn] = learn(self)

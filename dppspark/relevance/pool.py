@@ -26,13 +26,13 @@ class Pool(NamedTuple):
     item_kinds: Array = np.empty(0, np.int32)
 
     @classmethod
-    def empty(cls, offered: Array, barred: Ragged, room: int) -> "Pool":
+    def empty(cls, offered: Array, barred: Ragged, room: int) -> Pool:
         """Make room for each user's candidates among the `offered` items, a mask."""
         users = len(barred.offsets) - 1
         items, sizes = np.empty((users, room), np.int32), np.zeros(users, np.int64)
         return cls(items, sizes, barred, plain(~offered, np.uint8))
 
-    def within(self, items: Array) -> "Pool":
+    def within(self, items: Array) -> Pool:
         """Return a view to which only the `items` of a mask can be added."""
         return self._replace(closed=self.closed | ~items)
 

@@ -8,6 +8,7 @@ from annotated_types import Interval
 
 from dppspark.errors import InputError
 from dppspark.slates.settings import check_bounds, one_of
+lazy from dppspark.relevance.components import COMPONENTS  # slow to import
 
 Days = Annotated[float, Interval(ge=1e-4)]
 Count = Annotated[int, Interval(ge=1)]
@@ -154,6 +155,4 @@ def _checked(components: str | Collection[str]) -> tuple[str, ...]:
     names = (components,) if isinstance(components, str) else tuple(components)
     if not names or len(set(names)) < len(names):
         raise InputError(f"components must name at least one, and each once, not {list(names)}.")
-    from dppspark.relevance.components import COMPONENTS  # slow to import
-
     return tuple(one_of(name, COMPONENTS, "component") for name in names)

@@ -45,13 +45,13 @@ class Batch(NamedTuple):
         """Return the raw scores after boosts."""
         return boosted(self.lists, self.constraints.boosts)
 
-    def rescored(self, values: Array) -> "Batch":
+    def rescored(self, values: Array) -> Batch:
         """Return the batch that ranks by (components, total) `values`. Its raw scores stay."""
         lists = Lists.of(*self.lists[:3])
         standardise(lists, plain(values, np.float64))
         return self._replace(lists=lists)
 
-    def with_hard_rules_only(self) -> "Batch":
+    def with_hard_rules_only(self) -> Batch:
         """Return the batch without boosts and exploration."""
         floors = self.constraints.floors
         kept = Floors(floors.members[: floors.fixed], floors.least[: floors.fixed], False)
@@ -73,7 +73,7 @@ class Draws(NamedTuple):
     weights: Array  # (draws, components)
     sharpness: Array  # (draws,)
 
-    def take(self, chosen: Array) -> "Draws":
+    def take(self, chosen: Array) -> Draws:
         """Return some of the draws."""
         return Draws(*(field[chosen] for field in self))
 

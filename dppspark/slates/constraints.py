@@ -28,7 +28,7 @@ class Constraints(NamedTuple):
         return not (len(self.caps.offsets) or len(self.floors.least))
 
     @classmethod
-    def none(cls, users: int) -> "Constraints":
+    def none(cls, users: int) -> Constraints:
         """Return no constraints."""
         nothing = Ragged.empty(users)
         return cls(nothing, nothing.values, nothing, 1.0)

@@ -32,7 +32,7 @@ class Lists(NamedTuple):
     spreads: Array  # (users, components) the standard deviations that were divided by
 
     @classmethod
-    def of(cls, offsets: Array, rows: Array, raw: Array) -> "Lists":
+    def of(cls, offsets: Array, rows: Array, raw: Array) -> Lists:
         """Return lists that have yet to be standardised."""
         shape = len(offsets) - 1, len(raw)
         return cls(offsets, rows, raw, np.empty_like(raw), np.zeros(shape, bool), np.zeros(shape))

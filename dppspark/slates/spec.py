@@ -77,7 +77,7 @@ class SlateSpec:
         return STRATEGIES[self.blend]
 
     @property
-    def top_k(self) -> "SlateSpec":
+    def top_k(self) -> SlateSpec:
         """The spec of plain top-k, at the same size."""
         return SlateSpec(self.k, diversity=0.0, max_candidates=self.max_candidates)
 

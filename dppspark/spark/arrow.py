@@ -6,21 +6,10 @@ from itertools import pairwise
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-from pyspark.sql import DataFrame
-from pyspark.sql.pandas.types import to_arrow_schema
 from scipy import sparse
 
 from dppspark.arrays import Array, plain
 from dppspark.errors import InputError
-
-
-def collect_arrow(frame: DataFrame) -> pa.Table:
-    """Return all rows of `frame`, on classic Spark or Spark Connect."""
-    if hasattr(type(frame), "toArrow"):  # from Spark 4.0
-        return frame.toArrow()
-    rows = frame.mapInArrow(serialised, "stream binary").collect()
-    tables = [pa.ipc.open_stream(row.stream).read_all() for row in rows]
-    return pa.concat_tables(tables) if tables else to_arrow_schema(frame.schema).empty_table()
 
 
 def whole_column(column: pa.Array | pa.ChunkedArray) -> pa.Array:

@@ -94,7 +94,7 @@ class ClickCurve:
             return mean(*features.choices(counts, draws, key))
 
         splits = compositions(self._k, len(support))
-        means = list(map(given, splits, spawn(root, len(splits))[:, None]))
+        means = list(map(given, splits, spawn(root, len(splits))[:, None], strict=True))
         return multinomial_masses(splits, weights) @ means
 
 

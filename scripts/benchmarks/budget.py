@@ -38,7 +38,7 @@ class Night(NamedTuple):
     chances: np.ndarray
 
     @classmethod
-    def before(cls, task: Task, data: Path, back: int) -> "Night":
+    def before(cls, task: Task, data: Path, back: int) -> Night:
         log = before_window(task, data, back)
         past, keys = log.past, log.past.items.keys
         if (rows := past.items.content) is None:

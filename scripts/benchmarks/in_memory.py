@@ -29,7 +29,7 @@ class InMemory:
     item_ids: pd.Index
 
     @classmethod
-    def of(cls, events: pd.DataFrame, features: Features | None, spec: CandidateSpec) -> "InMemory":
+    def of(cls, events: pd.DataFrame, features: Features | None, spec: CandidateSpec) -> InMemory:
         """Read user, item, time, value and clicked. The items are those that have an event."""
         (users, user_ids), (items, item_ids) = _by_key(events.user), _by_key(events.item)
         keys, rows = ItemKeys.of(_keys(item_ids)), np.ones(len(events), ENTRY)

@@ -40,7 +40,7 @@ class ExactLaplace(BaseEstimator):
     def __init__(self, lifetime: float, ridge: float) -> None:
         self.lifetime, self.ridge = lifetime, ridge
 
-    def fit(self, inputs: np.ndarray, labels: np.ndarray) -> "ExactLaplace":
+    def fit(self, inputs: np.ndarray, labels: np.ndarray) -> ExactLaplace:
         kernel = laplacian_kernel(inputs, gamma=self.lifetime)
         kernel[np.diag_indices_from(kernel)] += self.ridge
         self.inputs_, self.mean_ = inputs, labels.mean()
@@ -56,7 +56,7 @@ class ExactLaplace(BaseEstimator):
 class Boosting:
     """LightGBM at its defaults, stopped early on a tenth of the rows."""
 
-    def fit(self, inputs: np.ndarray, labels: np.ndarray) -> "Boosting":
+    def fit(self, inputs: np.ndarray, labels: np.ndarray) -> Boosting:
         cut = len(labels) // 10
         rows = lightgbm.Dataset(inputs[cut:], labels[cut:])
         self.booster = lightgbm.train(

@@ -29,7 +29,7 @@ class Likes:
 
     @staticmethod
     @cache
-    def before(task: Task, data: Path, back: int) -> "Likes":
+    def before(task: Task, data: Path, back: int) -> Likes:
         """Take the clicks before a window."""
         events, start = load(data, task.log).events, task.window(back)[0]
         clicks = events[events.clicked & (events.time < start)]

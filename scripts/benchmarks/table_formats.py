@@ -1,5 +1,6 @@
 """Replacing a date in each table format, beside that format's plain overwrite of the same rows.
 
+source scripts/setup.sh bench,iceberg
 python scripts/benchmarks/table_formats.py [DATA_FOLDER] [--rows 10000 3000000] [--repeats 3]
 
 The rows are generated and cached, so the data folder is not read. Our time includes opening the

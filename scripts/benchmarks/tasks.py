@@ -187,7 +187,9 @@ def _grocery(folder: Path) -> tuple:
 def _news(folder: Path) -> tuple:
     shown = pd.concat(map(pd.read_parquet, sorted(folder.glob("*/behaviors.parquet"))))
     shown = shown.explode("article_ids_inview")
-    clicked = map(np.ndarray.__contains__, shown.article_ids_clicked, shown.article_ids_inview)
+    clicked = map(
+        np.ndarray.__contains__, shown.article_ids_clicked, shown.article_ids_inview, strict=True
+    )
     earlier = pd.read_parquet(folder / "train" / "history.parquet")
     earlier = earlier.explode(["article_id_fixed", "impression_time_fixed"])
     parts = [

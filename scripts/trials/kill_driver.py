@@ -1,5 +1,6 @@
 """Kill the driver of `dppspark slates` 20 times for each table, on S3 and HDFS.
 
+    source scripts/setup.sh test,iceberg
     python -m scripts.trials.kill_driver [--work FOLDER] [TABLE...]
 
 Each driver first publishes the next night to every table, unaided, past whatever the last kill

@@ -1,6 +1,6 @@
 """Real S3, HDFS and YARN servers for the trials, on loopback and with dummy keys.
 
-They need `mvn`, Java 17, and SeaweedFS's `weed` (conda-forge has it) on the PATH.
+They need `mvn` and SeaweedFS's `weed` (conda-forge has it) on the PATH.
 """
 
 import json
@@ -21,14 +21,15 @@ from scripts.trials.workload import QUICK_JVM
 
 HOST, KEY, REGION = "127.0.0.1", "dummy", "us-east-1"
 SPARK_JARS = Path(_find_spark_home(), "jars")
+_VERSION = next(SPARK_JARS.glob("hadoop-client-api-*")).stem.rpartition("-")[2]  # of Spark's Hadoop
 S3_CLIENT = [
-    "org.apache.hadoop:hadoop-aws:3.4.2",
+    f"org.apache.hadoop:hadoop-aws:{_VERSION}",
     "org.xerial:sqlite-jdbc:3.46.1.3",
     "software.amazon.awssdk:url-connection-client:2.29.52",
 ]
 _HADOOP = [
-    "org.apache.hadoop:hadoop-client-minicluster:3.4.2",
-    "org.bouncycastle:bcpkix-jdk18on:1.78.1",
+    f"org.apache.hadoop:hadoop-client-minicluster:{_VERSION}",
+    "org.bouncycastle:bcpkix-jdk18on:1.82",
     "org.glassfish.jaxb:jaxb-runtime:2.3.9",
 ]
 _ADDRESSES = {
@@ -48,7 +49,7 @@ _ADDRESSES = {
 
 def jars(name: str, coordinates: list[str]) -> list[Path]:
     """Fetch some Maven artifacts with their dependencies, once."""
-    folder = Path("build/trial-jars", name).resolve()
+    folder = Path("build/trial-jars", _VERSION, name).resolve()
     if not (folder / "jars").exists():
         folder.mkdir(parents=True, exist_ok=True)
         artifact = "<groupId>{}</groupId><artifactId>{}</artifactId><version>{}</version>"
@@ -143,7 +144,8 @@ def hadoop(work: Path, with_yarn: bool = False) -> Iterator[Hadoop]:
     cluster = Hadoop(work, 19100 if with_yarn else 19000)
     path = [cluster.conf, *SPARK_JARS.glob("*log4j*"), *SPARK_JARS.glob("slf4j*")]
     path += jars("hadoop", _HADOOP)
-    java = ["java", *QUICK_JVM.split(), "-Xmx512m", "--add-opens=java.base/java.lang=ALL-UNNAMED"]
+    java = [f"{os.environ['JAVA_HOME']}/bin/java", *QUICK_JVM.split(), "-Xmx512m"]
+    java += ["--add-opens=java.base/java.lang=ALL-UNNAMED"]
     java += ["-Dlog4j2.level=WARN", "-cp", os.pathsep.join(map(str, path))]
     daemons = ["hdfs.server.namenode.NameNode", "hdfs.server.datanode.DataNode"]
     if not (work / "data").exists():

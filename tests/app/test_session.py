@@ -143,8 +143,7 @@ def test_tasks_and_files_follow_the_data_and_not_the_shuffle_partitions(spark, t
         slates.run(spark, config, date(2024, 1, 1))
     jobs = map(tracker.getJobInfo, set(tracker.getJobIdsForGroup()) - before)
     stages = [tracker.getStageInfo(stage) for job in jobs for stage in job.stageIds]
-    most = 1_000 if spark.version < "4" else 100  # 3.5 never merges a cached result's partitions
-    assert 0 < sum(stage.numCompletedTasks for stage in stages if stage) < most
+    assert 0 < sum(stage.numCompletedTasks for stage in stages if stage) < 100
     assert len(list((tmp_path / "slates").rglob("*.parquet"))) <= 2
 
 

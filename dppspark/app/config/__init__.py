@@ -1,7 +1,7 @@
 """The validated config: one section per table of the TOML file."""
 
 from collections.abc import Iterator
-from typing import Any, Self, TypeVar
+from typing import Any, Self
 
 from pydantic import BaseModel, PrivateAttr
 
@@ -21,8 +21,6 @@ from dppspark.app.config.sources import EventsSection
 from dppspark.app.config.spark import SparkSettings
 from dppspark.app.config.tuning import TuningSection
 from dppspark.errors import InputError
-
-S = TypeVar("S", bound=BaseModel)
 
 
 class Config(Section):
@@ -81,7 +79,7 @@ class Config(Section):
             raise InputError(f"This command needs a [{name}] section. Add one to {self.file}.")
         return section
 
-    def sections(self, kind: type[S]) -> dict[str, S]:
+    def sections[S: BaseModel](self, kind: type[S]) -> dict[str, S]:
         """Return every section of a kind, however deep, by its dotted key."""
         return {key: found for key, found in _walk(self, "") if isinstance(found, kind)}
 

@@ -14,6 +14,7 @@ from dppspark.app.config.places import override_behind
 from dppspark.app.config.spark import flat_settings
 from dppspark.app.runtime.secrets import is_secret
 from dppspark.errors import InputError, did_you_mean
+lazy from dppspark.app.runtime.config_file import read_url  # a local config needs no pyspark
 
 KeyPath = Sequence[str | int]
 
@@ -33,8 +34,6 @@ def load_config(path: str | Path, overrides: Iterable[str] = ()) -> Config:
 def _read_bytes(path: str, overrides: list[str]) -> bytes:
     if not re.match(r"[a-z][a-z0-9+.-]+:/", path):
         return Path(path).read_bytes()
-    from dppspark.app.runtime.config_file import read_url  # a local config needs no pyspark
-
     return read_url(path, flat_settings(_overridden({}, overrides).get("spark", {})))
 
 

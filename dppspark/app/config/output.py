@@ -12,7 +12,7 @@ class Output(Located):
     path: str | None = None
     format: Literal["parquet", "delta", "iceberg"] = "parquet"
 
-    def sibling(self, suffix: str) -> "Output":
+    def sibling(self, suffix: str) -> Output:
         """Return the table beside this one whose name ends in `_suffix`."""
         if self.path:
             path = self.path.rstrip("/")

@@ -123,11 +123,9 @@ def iceberg_snapshot(spark: SparkSession, table: str) -> int | None:
     return None if snapshot == "none" else int(snapshot)
 
 
-def at_version(spark: SparkSession, form: str, version: int | None) -> dict[str, str]:
+def at_version(version: int | None) -> dict[str, str]:
     """Return the reader options that hold a table at one version, if it has any."""
-    # Spark 3.5 leaves time travel by option to each connector.
-    key = "snapshot-id" if form == "iceberg" and spark.version.startswith("3.") else "versionasof"
-    return {} if version is None else {key: str(version)}
+    return {} if version is None else {"versionasof": str(version)}
 
 
 PATH_NAMES = {"delta": delta_name, "iceberg": iceberg_name}

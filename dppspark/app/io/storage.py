@@ -27,12 +27,12 @@ class Location:
     _path: Any
 
     @classmethod
-    def of(cls, spark: SparkSession, path: str) -> "Location":
+    def of(cls, spark: SparkSession, path: str) -> Location:
         """Resolve a path or URL as Spark does."""
         return cls.on(spark._jvm, spark._jsparkSession.sessionState().newHadoopConf(), path)
 
     @classmethod
-    def on(cls, java: Any, hadoop_conf: Any, path: str) -> "Location":
+    def on(cls, java: Any, hadoop_conf: Any, path: str) -> Location:
         """Resolve a path or URL in a JVM that may have no session."""
         is_bucket = re.fullmatch(r"\w+://[^/]+", path)  # Hadoop would take it for the home folder
         hadoop_path = _hadoop(java, "fs.Path")(f"{path}/" if is_bucket else path)
@@ -42,7 +42,7 @@ class Location:
             files = files.getRawFileSystem()  # writes no checksum files
         return cls(scheme, java, files, files.makeQualified(hadoop_path))
 
-    def __truediv__(self, name: str) -> "Location":
+    def __truediv__(self, name: str) -> Location:
         return self._at(_hadoop(self._java, "fs.Path")(self._path, f"./{name}"))
 
     def __str__(self) -> str:
@@ -53,7 +53,7 @@ class Location:
         return self._path.getName()
 
     @property
-    def parent(self) -> "Location":
+    def parent(self) -> Location:
         """The folder above. A root is its own."""
         return self._at(self._path.getParent() or self._path)
 
@@ -80,7 +80,7 @@ class Location:
     def size(self) -> int:
         return self._files.getFileStatus(self._path).getLen()
 
-    def children(self) -> Iterator["Location"]:
+    def children(self) -> Iterator[Location]:
         """Yield the entries of this folder, if there is one."""
         return (self._at(entry.getPath()) for entry in self._entries())
 
@@ -92,11 +92,11 @@ class Location:
         """Return when each entry of this folder last changed, in seconds by the store's clock."""
         return {e.getPath().getName(): e.getModificationTime() / 1000 for e in self._entries()}
 
-    def matches(self) -> Iterator["Location"]:
+    def matches(self) -> Iterator[Location]:
         """Yield what this location matches when read as a glob."""
         yield from (self._at(entry.getPath()) for entry in self._files.globStatus(self._path) or [])
 
-    def glob(self, pattern: str) -> Iterator["Location"]:
+    def glob(self, pattern: str) -> Iterator[Location]:
         """Yield what matches `pattern` under this folder."""
         return (self._at(_hadoop(self._java, "fs.Path")(self.literal)) / pattern).matches()
 
@@ -112,7 +112,7 @@ class Location:
         if not self._files.delete(self._path, True) and self.exists():
             raise StoreError(f"Cannot delete {self}. Check the folder's permissions.")
 
-    def rename(self, target: "Location") -> None:
+    def rename(self, target: Location) -> None:
         if not self._files.rename(self._path, target._path):
             raise StoreError(f"Cannot rename {self} to {target}. Check the folder's permissions.")
 
@@ -154,7 +154,7 @@ class Location:
     def _entries(self) -> list[Any]:
         return list(self._files.listStatus(self._path)) if self.is_folder() else []
 
-    def _at(self, path: Any) -> "Location":
+    def _at(self, path: Any) -> Location:
         return replace(self, _path=path)
 
 

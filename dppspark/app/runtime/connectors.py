@@ -15,20 +15,19 @@ from pyspark.errors import ParseException
 from pyspark.find_spark_home import _find_spark_home
 from pyspark.sql import SparkSession
 
+from dppspark.app.runtime.failures import JAVA_VERSIONS
 from dppspark.app.runtime.jvm import class_loader, has_resource, properties_file
 from dppspark.app.runtime.progress import Stages
 from dppspark.errors import InputError
 
 _COORDINATES = {
     "delta": {
-        "3.5": "io.delta:delta-spark_2.12:3.3.2",
         "4.0": "io.delta:delta-spark_2.13:4.0.1",
         "4.1": "io.delta:delta-spark_4.1_2.13:4.4.1",
         "4.2": "io.delta:delta-spark_4.2_2.13:4.4.1",
         "4.3": "io.delta:delta-spark_4.3_2.13:4.5.0",
     },
     "iceberg": {
-        "3.5": "org.apache.iceberg:iceberg-spark-runtime-3.5_2.12:1.12.0",
         "4.0": "org.apache.iceberg:iceberg-spark-runtime-4.0_2.13:1.12.0",
         "4.1": "org.apache.iceberg:iceberg-spark-runtime-4.1_2.13:1.12.0",
     },
@@ -51,7 +50,8 @@ def coordinates(form: str) -> str:
     if version not in known:
         raise InputError(
             f"dppspark knows of no {form} connector for Spark {version}. Use Spark {max(known)} "
-            f"(pip install 'pyspark=={max(known)}.*'), or pass one with --packages or --jars."
+            f"(pip install 'pyspark=={max(known)}.*'), or pass one with --packages or --jars. "
+            + JAVA_VERSIONS
         )
     return known[version]
 

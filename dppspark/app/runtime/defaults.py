@@ -18,7 +18,7 @@ _SQL = {
     "spark.sql.session.timeZone": "UTC",
     "spark.sql.legacy.parquet.nanosAsLong": "true",  # pandas writes times in nanoseconds
     "spark.sql.legacy.javaCharsets": "true",  # windows-1252 and the like
-    "spark.sql.icu.caseMappings.enabled": "false",  # as in 3.5; ICU's tables take seconds to load
+    "spark.sql.icu.caseMappings.enabled": "false",  # ICU's tables take seconds to load
     "spark.sql.legacy.timeParserPolicy": "CORRECTED",
     "spark.sql.codegen.hugeMethodLimit": "8000",  # Java only interprets a longer method
 }

@@ -8,6 +8,8 @@ from datetime import date
 
 from dppspark.errors import InputError
 
+JAVA_VERSIONS = "Use Java 25, or 17 or 21 with Spark 4.0 and 4.1."
+
 # Raised on a Python worker, or by `raise_error` inside a query. A comma follows in a printed plan.
 _OURS = re.compile(r"InputError: (?!,)(.+?)(?: SQLSTATE: \w+)?$", re.MULTILINE)
 
@@ -66,11 +68,8 @@ _CAUSES = {
     r"Permission denied|AccessDenied|AccessControlException|Mkdirs failed|Read-only file system": (
         "A path cannot be read or written. Check its permissions."
     ),
-    r"getSubject is (?:not )?supported": "This Java is too new for Spark. Use Java 17 or 21.",
-    r"DirectByteBuffer.*not available": (
-        "Spark 3.5 cannot use Arrow on Java 21. Use Java 17, or Spark 4."
-    ),
-    r"UnsupportedClassVersionError": "A connector needs a newer Java. Iceberg needs Java 17.",
+    r"getSubject is (?:not )?supported": f"This Java is too new for this Spark. {JAVA_VERSIONS}",
+    r"UnsupportedClassVersionError": "A connector needs a newer Java.",
     r"Could not parse Master URL|INVALID_CONF_VALUE": "A Spark setting is not valid.",
 }
 

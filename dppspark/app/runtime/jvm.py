@@ -17,9 +17,10 @@ from pyspark.errors import PySparkRuntimeError
 from pyspark.find_spark_home import _find_spark_home
 from pyspark.java_gateway import launch_gateway
 
+from dppspark.app.runtime.failures import JAVA_VERSIONS
 from dppspark.errors import InputError
 
-_JAVA_ADVICE = "Install Java 17 or 21 and set JAVA_HOME to it; scripts/setup.sh does both."
+_JAVA_ADVICE = f"{JAVA_VERSIONS} Install it and set JAVA_HOME to it; scripts/setup.sh does both."
 _JAVA_OPTIONS = "spark.driver.extraJavaOptions"
 # In a short run, the optimising compiler uses as much processor time as the work does.
 _QUICK_START = "-XX:TieredStopAtLevel=1 -XX:ReservedCodeCacheSize=512m"

@@ -2,18 +2,17 @@
 
 import sys
 from datetime import UTC, date, datetime
-from typing import TYPE_CHECKING, Any, Literal
+from typing import Any, Literal
 
 from pydantic import BaseModel
+lazy from pyspark.sql import SparkSession  # a mistake in the config is reported without pyspark
 
 from dppspark.app.runtime.failures import ConflictError, first_line
 from dppspark.app.runtime.secrets import masked
 from dppspark.errors import InputError
-
-if TYPE_CHECKING:  # a mistake in the config is reported without pyspark
-    from pyspark.sql import SparkSession
-
-    from dppspark.app.io.storage import Location
+lazy from dppspark.app.io.storage import Location
+lazy from dppspark.app.runtime import yarn
+lazy from dppspark.app.runtime.jvm import start_java
 
 FAILED, CONFLICT = 1, 3
 
@@ -44,9 +43,7 @@ class Reporter:
         self.outcome, self._path = RunOutcome(command=command), path
         self._file: Location | None = None
 
-    def start(self, spark: "SparkSession") -> None:
-        from dppspark.app.io.storage import Location
-
+    def start(self, spark: SparkSession) -> None:
         self.outcome.application_id = spark.sparkContext.applicationId
         if self._path:
             self._file = Location.of(spark, self._path)
@@ -62,8 +59,6 @@ class Reporter:
         else:
             self._end("failed", FAILED)
         if isinstance(error, InputError) and self.outcome.application_id:  # a retry would fail too
-            from dppspark.app.runtime import yarn
-
             yarn.give_up(message)
 
     def _end(self, status: Any, exit_code: int) -> None:
@@ -81,10 +76,7 @@ class Reporter:
             self._file.write_text(self.outcome.model_dump_json(indent=2) + "\n")
 
 
-def _without_session(path: str) -> "Location":
-    from dppspark.app.io.storage import Location
-    from dppspark.app.runtime.jvm import start_java
-
+def _without_session(path: str) -> Location:
     java = start_java({}, is_small=True)
     spark = java.org.apache.spark
     hadoop_conf = spark.deploy.SparkHadoopUtil.get().newConfiguration(spark.SparkConf())

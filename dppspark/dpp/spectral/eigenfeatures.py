@@ -73,7 +73,7 @@ class Eigenfeatures:
         """Pick k items greedily on the span of each component's top eigenvectors."""
         size = int(counts.sum())
         ends = np.minimum(self.starts[:-1] + counts, self.starts[1:])
-        top = np.concatenate(list(map(np.arange, self.starts, ends)))
+        top = np.concatenate(list(map(np.arange, self.starts[:-1], ends, strict=True)))
         few = self._vectors_of(top)
         basis = span_basis(few, NO_GRAM, np.arange(len(top)), NO_RESERVE)
         if len(basis) < size:

@@ -29,12 +29,12 @@ class Schema:
             )
 
     @classmethod
-    def numbered(cls, columns: int, prefix: str = "X") -> "Schema":
+    def numbered(cls, columns: int, prefix: str = "X") -> Schema:
         """Return the schema of a matrix or a vector column."""
         return cls([f"{prefix}[{column}]" for column in range(columns)], [False] * columns)
 
     @classmethod
-    def of(cls, frame: pd.DataFrame) -> "Schema":
+    def of(cls, frame: pd.DataFrame) -> Schema:
         """Return the schema of a frame. Text and `category` columns hold categories."""
         return cls(list(map(str, frame.columns)), [_is_text(column) for _, column in frame.items()])
 
@@ -79,7 +79,7 @@ def _numbers(column: pd.Series, name: str) -> np.ndarray:
     try:
         if kind != "complex":
             return column.to_numpy(float, na_value=np.nan)
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         pass
     raise InputError(
         f"Column {name!r} holds {kind} values where numbers were expected. "

@@ -38,7 +38,7 @@ class Warp:
 
     def __call__(self, points: np.ndarray) -> np.ndarray:
         """Map `points` (rows, dimensions)."""
-        return np.array(list(map(np.interp, points.T, self.knots, self.heights))).T
+        return np.array(list(map(np.interp, points.T, self.knots, self.heights, strict=True))).T
 
 
 def learn_warp(points: np.ndarray, labels: np.ndarray) -> Warp:
@@ -52,7 +52,7 @@ def learn_warp(points: np.ndarray, labels: np.ndarray) -> Warp:
     return pieces.warp(lengths / (lengths.sum() or 1) * points.shape[1])
 
 
-def _learn_stretch(pieces: "_Pieces", points: np.ndarray, labels: np.ndarray) -> np.ndarray:
+def _learn_stretch(pieces: _Pieces, points: np.ndarray, labels: np.ndarray) -> np.ndarray:
     loss, random = _Loss(pieces, points, labels), np.random.default_rng(0)
     adam = _Adam(pieces.guess, _ROUNDS * _ROUND_STEPS)
     for _ in range(_ROUNDS):

@@ -52,7 +52,7 @@ class FitPlan:
     curve: list[Trial] = field(default_factory=list)
     sample_fit: SampleFit | None = None
 
-    def at(self, trial: Trial) -> "FitPlan":
+    def at(self, trial: Trial) -> FitPlan:
         """Return the plan with the lifetime and ridge value of `trial`."""
         process = replace(self.process, lifetime=trial.lifetime)
         return replace(self, process=process, ridge=trial.ridge, sample_fit=None)
@@ -75,7 +75,7 @@ class FitPlan:
             return rows * self.process.n_trees
         return rows * len(self.sample_fit.keys) / self.sample_fit.rows
 
-    def shortened(self) -> "FitPlan | None":
+    def shortened(self) -> FitPlan | None:
         """Return the best plan with a shorter lifetime, if the sweep tried one."""
         shorter = [trial for trial in self.curve if trial.lifetime < self.process.lifetime]
         return self.at(min(shorter, key=lambda trial: trial.error)) if shorter else None

@@ -53,7 +53,7 @@ class Survey:
         """The intercept of a regression."""
         return float(self.label_sum / self.rows)
 
-    def merge(self, other: "Survey") -> "Survey":
+    def merge(self, other: Survey) -> Survey:
         """Return the survey of both tables."""
         if self.columns != other.columns:
             raise uneven_rows(self.columns, other.columns)

@@ -56,7 +56,7 @@ class _TrialFit(NamedTuple):
     def error(self) -> float:
         return self.trial.error
 
-    def ties_with(self, best: "_TrialFit", standard_errors: float, ratio: float) -> bool:
+    def ties_with(self, best: _TrialFit, standard_errors: float, ratio: float) -> bool:
         """Tell whether this error is within `standard_errors` of the best, and `ratio` times it."""
         losses = self.squares - best.squares
         chance = standard_errors * losses.std() / np.sqrt(len(losses))

@@ -24,7 +24,7 @@ class Design:
     starts: np.ndarray
 
     @classmethod
-    def empty(cls, starts: np.ndarray, rows: int) -> "Design":
+    def empty(cls, starts: np.ndarray, rows: int) -> Design:
         """Return a design to be filled in, of the narrowest type that holds its cell numbers."""
         kind = np.uint16 if np.diff(starts).max() < 2**16 else np.uint32
         return cls(np.empty((len(starts) - 1, rows), kind), starts.astype(np.uint64))

@@ -35,7 +35,7 @@ class Equations:
     n_trees: int
 
     @classmethod
-    def of(cls, design: Design, labels: np.ndarray) -> "Equations":
+    def of(cls, design: Design, labels: np.ndarray) -> Equations:
         """Return the equations of rows that are all in one `design`."""
         counts, sums = design.scatter(np.ones(len(labels))), design.scatter(labels)
         return cls(design.gram_product, counts, sums, labels @ labels, len(design.cells))

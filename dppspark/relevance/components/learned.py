@@ -23,6 +23,7 @@ from dppspark.relevance.ranker import builtin
 from dppspark.relevance.ranker.examples import Cut
 from dppspark.relevance.ranker.fitting import Examples, fit_ranker
 from dppspark.relevance.ranker.network import Ranker, probabilities
+lazy from dppspark.relevance.components import COMPONENTS  # which lists this component too
 
 VERSION = 1
 _EXAMPLES = 75_000
@@ -78,8 +79,9 @@ class Learned(Component):
         logits = self.ranker.logits(signals)
         if self.unseen and self.unseen_ranker:
             unseen = np.flatnonzero(self.unseen.marks[lists.values])
-            rows = np.isin(_names(self.components), [*Content.signals, *Habits.signals])
-            logits[unseen] = self.unseen_ranker.logits(signals[np.ix_(rows, unseen)]) + _OPTIMISM
+            known = np.isin(_names(self.components), [*Content.signals, *Habits.signals])
+            rows = np.flatnonzero(known)[:, None]
+            logits[unseen] = self.unseen_ranker.logits(signals[rows, unseen]) + _OPTIMISM
         return probabilities(logits)[None]
 
     def reasons(self, user: Histories, item: int) -> list[Reason]:
@@ -100,8 +102,6 @@ class Learned(Component):
 
 
 def _components(past: Past) -> tuple[Component, ...]:
-    from dppspark.relevance.components import COMPONENTS  # which lists this component too
-
     fitted = (past.once(kind.fit) for kind in COMPONENTS.values() if kind.share is not None)
     return tuple(component for component in fitted if component is not None)
 

@@ -26,7 +26,7 @@ class Cut(NamedTuple):
     liked: Ragged
 
     @classmethod
-    def after(cls, past: Past, sample: Entries, count: int) -> "Cut":
+    def after(cls, past: Past, sample: Entries, count: int) -> Cut:
         """Take the users of a sample who liked an item that they could have been offered."""
         end = past.clock._replace(now=past.clock.now + past.clock.horizon)
         liked = Histories.decode(sample, past.items.keys, end).liked
@@ -49,8 +49,9 @@ class Cut(NamedTuple):
         retrieve(self.users, pool, pool.items.shape[1])
         lists = pool.lists()
         hits = self.users.find(self.liked, lists) >= 0
-        of_hits = min(1, rows / 3 / max(hits.sum(), 1))
-        of_misses = min(1, (rows - of_hits * hits.sum()) / max((~hits).sum(), 1))
+        n_hits = int(hits.sum())
+        of_hits = min(1, rows / 3 / max(n_hits, 1))
+        of_misses = min(1, (rows - of_hits * n_hits) / max(len(hits) - n_hits, 1))
         luck = np.random.default_rng(self.users.clock.now).random(len(hits), np.float32)
         kept = luck < np.where(hits, of_hits, of_misses)
         signals: Array = all_signals(components, self.users, lists.where(kept)).T

@@ -24,7 +24,7 @@ class Examples(NamedTuple):
     offsets: Array
 
     @classmethod
-    def joined(cls, parts: Sequence["Examples"]) -> "Examples":
+    def joined(cls, parts: Sequence[Examples]) -> Examples:
         """Put examples end to end."""
         return cls(*map(np.concatenate, zip(*parts, strict=True)))
 

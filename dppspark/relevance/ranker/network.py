@@ -22,7 +22,7 @@ class Ranker(NamedTuple):
     outputs: Array
 
     @classmethod
-    def of(cls, **parts: Any) -> "Ranker":
+    def of(cls, **parts: Any) -> Ranker:
         """Make one from lists or arrays."""
         return cls(**{name: plain(part, np.float32) for name, part in parts.items()})
 

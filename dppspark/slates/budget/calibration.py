@@ -18,7 +18,7 @@ class Calibration:
     chances: tuple[float, ...]
 
     @classmethod
-    def fit(cls, scores: Array, hits: Array) -> "Calibration":
+    def fit(cls, scores: Array, hits: Array) -> Calibration:
         """Fit by centred isotonic regression (Oron and Flournoy 2017), on bins of equal hits."""
         known = np.isfinite(scores)
         levels, which, counts = np.unique(scores[known], return_inverse=True, return_counts=True)

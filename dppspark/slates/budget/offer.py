@@ -37,7 +37,7 @@ class Offer:
     @classmethod
     def of(
         cls, batch: Batch, spec: SlateSpec, weights: Array, diversity: Array, probable: Array
-    ) -> "Offer":
+    ) -> Offer:
         """Give every component the spread of the user's probabilities, or of their only score.
 
         `probable` marks each user's components that are probabilities: (users, components).
@@ -48,11 +48,11 @@ class Offer:
         values = lists.scores * per_candidate(lists, spreads)
         return cls(batch, spec, usable, values, diversity, probable.sum(axis=1) > 0)
 
-    def less(self, prices: Array) -> "Offer":
+    def less(self, prices: Array) -> Offer:
         """Take a price off each candidate."""
         return replace(self, values=self.values - prices)
 
-    def only(self, entries: Array) -> "Offer":
+    def only(self, entries: Array) -> Offer:
         """Keep the candidates at the ascending `entries`, and every user."""
         lists = self.batch.lists
         offsets, raw = np.searchsorted(entries, lists.offsets), lists.raw.take(entries, axis=1)

@@ -37,7 +37,7 @@ class Terms(NamedTuple):
     price_scale: float
     prices: Array  # (catalogue,)
 
-    def times(self, factor: float) -> "Terms":
+    def times(self, factor: float) -> Terms:
         """Return terms that press `factor` times as hard."""
         return Terms(self.strength * factor, self.price_scale * factor, self.prices * factor)
 
@@ -71,7 +71,7 @@ class Market:
     lots: Array  # (users,) uint64, a hash of each one's id
 
     @classmethod
-    def of(cls, offer: Offer, probable: Array, lots: Array) -> "Market":
+    def of(cls, offer: Offer, probable: Array, lots: Array) -> Market:
         """Take the worth from the `probable` components. A boost counts as worth."""
         batch = offer.batch
         return cls(
@@ -82,7 +82,7 @@ class Market:
         """Return the rows of each user's slate."""
         return terms.apply(self.offer, self._jitter).choose().rows
 
-    def among(self, users: Array) -> "Market":
+    def among(self, users: Array) -> Market:
         """Return the market of the users that a mask marks."""
         entries = np.flatnonzero(per_candidate(self.offer.batch.lists, users))
         return Market(self.offer.only(entries), self.worth[entries], self.lots)

@@ -5,7 +5,6 @@ from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 from math import ceil
-from typing import TypeVar
 
 import numpy as np
 import pyarrow as pa
@@ -23,8 +22,6 @@ from dppspark.spark.slates.choice import Chooser
 from dppspark.spark.slates.request import SlateRequest
 from dppspark.spark.slates.users import Users
 from dppspark.spark.tuning.feedback import clicks_by_half, with_feedback
-
-T = TypeVar("T")
 
 _GROUP_USERS, _GROUP_CANDIDATES = 20_000, 3_000_000  # that share the items' limits, in one task
 _CALIBRATED_USERS = 15_000
@@ -72,7 +69,7 @@ def calibrate(earlier: Users, hits: DataFrame, request: SlateRequest) -> tuple[C
     return curves
 
 
-def _on_sample(users: Users, size: int, function: Callable[[UserBatch], T]) -> T | None:
+def _on_sample[T](users: Users, size: int, function: Callable[[UserBatch], T]) -> T | None:
     """Return what `function` makes of the sampled users, or None if there is no user."""
 
     def sampled(frame: DataFrame) -> DataFrame:

@@ -33,7 +33,7 @@ class Comparison:
         user_col: str = "user_id",
         item_col: str = "item_id",
         rank_col: str = "rank",
-    ) -> "Comparison":
+    ) -> Comparison:
         """Line up tables that have one row per rank, or one row per user with an array."""
         if not tables:
             raise InputError("slates: no table was given. Pass a DataFrame, or several by name.")
@@ -44,7 +44,7 @@ class Comparison:
         comparison = cls((first,), _group_rows(rows, first, 0))
         return reduce(lambda so_far, other: so_far.adding(*other), others, comparison)
 
-    def adding(self, name: str, table: DataFrame) -> "Comparison":
+    def adding(self, name: str, table: DataFrame) -> Comparison:
         """Return this comparison with one more table of `user_id`, `item_id` and `rank`."""
         if name in self.names:
             raise InputError(f"slates: two methods are called {name!r}. Rename one.")

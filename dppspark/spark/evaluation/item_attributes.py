@@ -13,7 +13,7 @@ from pyspark.sql import Column, DataFrame, Row
 from pyspark.sql import functions as F
 from pyspark.sql.types import ArrayType
 
-from dppspark.spark.arrow import collect_arrow, whole_column
+from dppspark.spark.arrow import whole_column
 from dppspark.spark.columns import named, require_columns, type_of
 from dppspark.spark.slates.broadcast import share
 from dppspark.spark.slates.item_rules import cap_values
@@ -69,7 +69,7 @@ class ItemAttributes:
         rows = counts["items"] + counts["earlier_items"]
         if rows > MAX_SHARED_ITEMS or counts["values"] > _MAX_SHARED_VALUES:
             return self._joined_to(users), None
-        table = collect_arrow(self._by_item())
+        table = self._by_item().toArrow()
         columns = [whole_column(column) for column in table.columns]
         return users, share(users, pa.StructArray.from_arrays(columns, table.column_names))
 

@@ -17,25 +17,25 @@ class Estimate:
     high: float
 
     @classmethod
-    def around(cls, value: float, error: float, samples: float) -> "Estimate":
+    def around(cls, value: float, error: float, samples: float) -> Estimate:
         """Build Student's interval for an error that was estimated from `samples` values."""
         margin = stdtrit(samples - 1, 0.975) * error
         return cls(float(value), float(error), float(value - margin), float(value + margin))
 
     @classmethod
-    def of_mean(cls, count: float, total: float, squares: float) -> "Estimate":
+    def of_mean(cls, count: float, total: float, squares: float) -> Estimate:
         """Estimate a mean from the count, sum and sum of squares of its values."""
         mean = total / count
         variance = max(squares - total * mean, 0.0) / (count - 1) if count > 1 else np.nan
         return cls.around(mean, np.sqrt(variance / count), count)
 
     @classmethod
-    def of_jackknife(cls, value: float, replicates: np.ndarray) -> "Estimate":
+    def of_jackknife(cls, value: float, replicates: np.ndarray) -> Estimate:
         """Estimate a statistic's error from its values with each group of users left out."""
         groups = len(replicates)
         return cls.around(value, np.sqrt((groups - 1) * np.var(replicates)), groups)
 
-    def minus(self, other: "Estimate", samples: float, other_samples: float) -> "Estimate":
+    def minus(self, other: Estimate, samples: float, other_samples: float) -> Estimate:
         """Return Welch's interval for the difference of two estimates from different users."""
         parts, counts = np.square([self.error, other.error]), np.array([samples, other_samples])
         with np.errstate(invalid="ignore", divide="ignore"):
@@ -47,7 +47,7 @@ class Estimate:
         """1 if the whole interval is above zero, -1 if it is below, else 0."""
         return (self.low > 0) - (self.high < 0)
 
-    def over(self, base: float) -> "Estimate":
+    def over(self, base: float) -> Estimate:
         """Return this as a share of a positive `base`."""
         return Estimate(*(number / base for number in vars(self).values()))
 

@@ -24,7 +24,7 @@ class Moments:
     covariances: np.ndarray
 
     @classmethod
-    def by(cls, frame: DataFrame, key: str, columns: Sequence[str]) -> dict[str | None, "Moments"]:
+    def by(cls, frame: DataFrame, key: str, columns: Sequence[str]) -> dict[str | None, Moments]:
         """Return the moments of the rows with each value of `key`, in one Spark job."""
         pairs = combinations_with_replacement(columns, 2)
         means = ", ".join(f"avg({column})" for column in columns)

@@ -43,7 +43,7 @@ class OffPolicy:
     doubt: str | None
 
     @classmethod
-    def of(cls, users: Moments) -> "OffPolicy":
+    def of(cls, users: Moments) -> OffPolicy:
         """Estimate from the moments of `COLUMNS`."""
         weighted, support = ("weighted_hits", "weight"), users.ratio(("weight", "wanted"))
         effective = users.total("weighted_hits") ** 2 / (users.total("squared_hits") or 1)

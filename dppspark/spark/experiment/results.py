@@ -31,7 +31,7 @@ class SplitCheck:
     p_value: float
 
     @classmethod
-    def of(cls, held: int, users: int, expected: float) -> "SplitCheck":
+    def of(cls, held: int, users: int, expected: float) -> SplitCheck:
         return cls(expected, held / users, float(binomtest(held, users, expected).pvalue))
 
     @property
@@ -64,7 +64,7 @@ class Readout:
     @classmethod
     def of(
         cls, dates: list[date], groups: Mapping[str | None, Moments], holdout: float | None
-    ) -> "Readout":
+    ) -> Readout:
         """Compare the arms. The group None has the users who switched."""
         arms = {arm: groups[arm] for arm in sorted(arm for arm in groups if arm is not None)}
         users = {arm: own.users for arm, own in arms.items()}

@@ -3,7 +3,6 @@
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import partial
-from typing import TypeAlias
 
 import numpy as np
 import pyarrow as pa
@@ -20,7 +19,7 @@ from dppspark.spark.ids import id_hash
 from dppspark.spark.slates.items import feature_column, item_table
 from dppspark.spark.slates.rules import Columns, Rules
 
-Rows: TypeAlias = np.ndarray | sparse.csr_array
+type Rows = np.ndarray | sparse.csr_array
 
 _MAX_DENSE_TOKENS = 128  # up to here, dense vectors select several times faster than sparse ones
 _SIGNS = 16

@@ -23,6 +23,7 @@ from dppspark.spark.features.spec import FeatureSpec
 from dppspark.spark.features.tokens import tag_list, word_list
 from dppspark.spark.ids import id_hash
 from dppspark.spark.values import as_number
+lazy from dppspark.spark.mondrian.similarity import laplace_block  # slow to import
 
 _TEXT = " (text)"  # ends the name of a text block, since a column may also serve as tags
 
@@ -93,8 +94,6 @@ def _numeric_block(items: DataFrame, spec: FeatureSpec) -> Block:
     numbers = {name: as_number(items, name, "items") for name in spec.numeric}
     if spec.numeric_similarity == "rank":
         return rank_block(items, list(numbers.values()))
-    from dppspark.spark.mondrian.similarity import laplace_block  # slow to import
-
     return laplace_block(items, numbers, spec.mondrian.lifetime, spec.mondrian.trees)
 
 

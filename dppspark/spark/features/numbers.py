@@ -13,7 +13,6 @@ import pyarrow as pa
 from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 
-from dppspark.spark.arrow import collect_arrow
 from dppspark.spark.ids import id_hash
 
 _BUMPS = 8
@@ -39,7 +38,7 @@ class Ranks:
         for column in sample_numbers(items, numbers, _SAMPLE).T:
             distinct, counts = np.unique(column[np.isfinite(column)], return_counts=True)
             values.append(distinct)
-            ranks.append((counts.cumsum() - counts / 2) / max(counts.sum(), 1))
+            ranks.append((counts.cumsum() - counts / 2) / max(int(counts.sum()), 1))
         return cls(values, ranks)
 
     def __call__(self, column: pa.Array) -> np.ndarray:
@@ -57,7 +56,7 @@ class Ranks:
 
 def sample_numbers(items: DataFrame, numbers: Column, size: int) -> np.ndarray:
     """Return the `number_list` of a hashed sample, which does not depend on partitioning."""
-    sample = collect_arrow(items.orderBy(id_hash("item_id")).limit(size).select(numbers))
+    sample = items.orderBy(id_hash("item_id")).limit(size).select(numbers).toArrow()
     return number_matrix(sample.column(0).combine_chunks())
 
 

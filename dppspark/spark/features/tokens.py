@@ -13,7 +13,7 @@ from pyspark.sql import functions as F
 from pyspark.sql.types import ArrayType
 from scipy import sparse
 
-from dppspark.spark.arrow import collect_arrow, lengths
+from dppspark.spark.arrow import lengths
 from dppspark.spark.columns import named, type_of
 
 # Chinese and Japanese put no spaces between words, so each ideograph counts as one.
@@ -78,7 +78,7 @@ def count_tokens(
     """Return each column's sorted keys and how many items have each, from one pass."""
     lists = items.select(F.posexplode(F.array(*key_lists)).alias("column", "keys"))
     keys = lists.select("column", F.explode(F.array_distinct("keys")).alias("key"))
-    table = collect_arrow(keys.groupBy("column", "key").count()).sort_by("key")
+    table = keys.groupBy("column", "key").count().toArrow().sort_by("key")
     parts = [table.filter(pc.field("column") == number) for number in range(len(key_lists))]
     return [(part["key"].to_numpy(), part["count"].to_numpy()) for part in parts]
 

@@ -1,7 +1,7 @@
 """The `pyspark.ml` estimators and their models."""
 
 from abc import abstractmethod
-from typing import TYPE_CHECKING, Any, Self
+from typing import Any, Self
 
 import pandas as pd
 from pyspark import Broadcast
@@ -11,6 +11,7 @@ from pyspark.ml.util import DefaultParamsReadable, DefaultParamsWritable, MLWrit
 from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 from pyspark.sql.types import ArrayType, IntegerType, StructField
+lazy from matplotlib.figure import Figure
 
 from dppspark.errors import InputError
 from dppspark.mondrian import model as arrays
@@ -22,9 +23,6 @@ from dppspark.spark.mondrian.inputs import InputColumns
 from dppspark.spark.mondrian.params import FeatureParams, RegressionParams, SharedParams
 from dppspark.spark.mondrian.persistence import ModelReader, ModelWriter
 from dppspark.spark.mondrian.transform import prediction_column, with_features
-
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
 
 
 class _Fitted(Model, SharedParams, DefaultParamsReadable, MLWritable):
@@ -120,7 +118,7 @@ class MondrianRegressionModel(_Fitted, RegressionParams):
         """The validation curve: the lifetime, ridge, cells and error of each trial."""
         return self.fitted.curve_frame()
 
-    def plotCurve(self) -> "Figure":
+    def plotCurve(self) -> Figure:
         """Return a Matplotlib figure of the validation error against the lifetime."""
         return self.fitted.plot_curve()
 

@@ -27,7 +27,7 @@ class InputColumns:
     schema: Schema | None
 
     @classmethod
-    def find(cls, frame: DataFrame, vector: str, names: list[str] | None) -> "InputColumns":
+    def find(cls, frame: DataFrame, vector: str, names: list[str] | None) -> InputColumns:
         """Use the columns `names` if there are any, or else the column `vector`."""
         require_columns(frame, names or [vector], "Mondrian inputs")
         if not names:
@@ -39,7 +39,7 @@ class InputColumns:
         """Return the schema, now that the rows are known to have `width` inputs."""
         return self.schema or Schema.numbered(width, str(self.vector))
 
-    def like(self, trained: Schema, frame: DataFrame) -> "InputColumns":
+    def like(self, trained: Schema, frame: DataFrame) -> InputColumns:
         """Return inputs of the kinds that a model was fitted on, or refuse `frame`."""
         if self.schema is None:
             if any(trained.text):

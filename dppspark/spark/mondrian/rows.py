@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from functools import partial
 from itertools import chain
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -18,8 +18,6 @@ from dppspark.errors import InputError
 from dppspark.mondrian.rows import BLOCK_ROWS, Expand, RowBlock, join_blocks, split_table
 from dppspark.mondrian.selection.survey import hash_block
 from dppspark.spark.mondrian.inputs import InputColumns
-
-T = TypeVar("T")
 
 # Each task returns a number per cell on each pass, so tasks should be few and long.
 _TASK_ROWS = 2_000_000
@@ -35,7 +33,7 @@ class SparkRows:
     def __init__(self, blocks: RDD, cleanup: ExitStack) -> None:
         self._blocks, self._cleanup = blocks, cleanup
 
-    def flat_map(self, function: Expand, shared: Any, keep: bool) -> "SparkRows":
+    def flat_map(self, function: Expand, shared: Any, keep: bool) -> SparkRows:
         sent = self._cleanup.enter_context(self._broadcast(shared))
         mapped = SparkRows(
             self._blocks.flatMap(lambda block: function(sent.value, block)), self._cleanup
@@ -44,7 +42,7 @@ class SparkRows:
             mapped.kept()._blocks.count()  # now and in parallel, since one task may read them next
         return mapped
 
-    def reduce(
+    def reduce[T](
         self, function: Callable[[Any, Iterable[Any]], T], shared: Any, merge: Callable[[T, T], T]
     ) -> T:
         depth = 1
@@ -56,13 +54,13 @@ class SparkRows:
             merged = summaries.treeAggregate(None, merge_any, merge_any, depth)
         return _unwrap(merged)
 
-    def together(self, function: Callable[[Any, Iterable[Any]], T], shared: Any) -> T:
+    def together[T](self, function: Callable[[Any, Iterable[Any]], T], shared: Any) -> T:
         # Kept blocks are only fetched. Others are first computed in parallel, then shuffled.
         one = self._blocks.coalesce(1, shuffle=not self._blocks.is_cached)
         with self._broadcast(shared) as sent:
             return _unwrap(one.mapPartitions(partial(_summarise, function, sent)).collect()[0])
 
-    def kept(self, in_memory: bool = True) -> "SparkRows":
+    def kept(self, in_memory: bool = True) -> SparkRows:
         """Cache the blocks until the fit ends: on disk, or in memory as far as that goes."""
         # PySpark's usual level compresses, which doubles the time of a pass.
         level = StorageLevel.MEMORY_AND_DISK_DESER if in_memory else StorageLevel.DISK_ONLY
@@ -70,7 +68,7 @@ class SparkRows:
         self._cleanup.callback(_release, self._blocks.unpersist)
         return self
 
-    def balanced(self, rows: int) -> "SparkRows":
+    def balanced(self, rows: int) -> SparkRows:
         """Return these `rows` rows in at least one partition a core, and few more."""
         wanted = max(self._blocks.context.defaultParallelism, rows // _TASK_ROWS)
         if self._blocks.getNumPartitions() >= wanted:
@@ -148,7 +146,7 @@ def _split_by_hash(partitions: int, block: RowBlock) -> Iterator[tuple[int, RowB
             yield target, RowBlock(block.inputs[rows], block.labels[rows])
 
 
-def _summarise(
+def _summarise[T](
     function: Callable[[Any, Iterable[Any]], T], sent: Broadcast, blocks: Iterable[Any]
 ) -> Iterator[T | InputError]:
     blocks = map(_unwrap, blocks)

@@ -1,17 +1,14 @@
 """Components whose scores come from saved Mondrian models."""
 
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING
 
 from pyspark.sql import Column, DataFrame
 
 from dppspark.spark.columns import named
 from dppspark.spark.recommender.own_candidates import as_long
+lazy from dppspark.spark.mondrian.estimators import MondrianRegressionModel
 
-if TYPE_CHECKING:
-    from dppspark.spark.mondrian.estimators import MondrianRegressionModel
-
-Models = Mapping[str, "MondrianRegressionModel"]
+type Models = Mapping[str, MondrianRegressionModel]
 
 
 def item_scores(models: Models, items: DataFrame) -> dict[str, Column]:

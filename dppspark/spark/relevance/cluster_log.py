@@ -4,7 +4,7 @@ import pickle
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from itertools import groupby
-from typing import Any, TypeVar
+from typing import Any
 
 import pyarrow as pa
 from pyspark.sql import DataFrame
@@ -12,13 +12,11 @@ from pyspark.sql import functions as F
 
 from dppspark.relevance.entries import Entries
 from dppspark.relevance.log import BATCH_ENTRIES, Receive, Send, in_batches
-from dppspark.spark.arrow import collect_arrow
 from dppspark.spark.partitions import one_task_each
 from dppspark.spark.relevance.histories import entries_of
 from dppspark.spark.slates.broadcast import share as broadcast
 
-T = TypeVar("T")
-Batches = Iterable[pa.RecordBatch]
+type Batches = Iterator[pa.RecordBatch]
 
 _SCHEMA = "part int, message binary"
 
@@ -30,7 +28,7 @@ class ClusterLog:
     histories: DataFrame
     cores: int
 
-    def exchange(self, send: Send, receive: Receive[T], shared: Any, parts: int) -> list[T]:
+    def exchange[T](self, send: Send, receive: Receive[T], shared: Any, parts: int) -> list[T]:
         given = broadcast(self.histories, shared)
 
         def sent(batches: Batches) -> Batches:
@@ -44,7 +42,9 @@ class ClusterLog:
         rows = self.histories.select("user", "history").mapInArrow(sent, _SCHEMA)
         return _results(one_task_each(rows, "part", parts).mapInArrow(received, _SCHEMA))
 
-    def collect(self, function: Callable[[Any, Entries], T], shared: Any, share: float) -> list[T]:
+    def collect[T](
+        self, function: Callable[[Any, Entries], T], shared: Any, share: float
+    ) -> list[T]:
         given = broadcast(self.histories, shared)
 
         def mapped(batches: Batches) -> Batches:
@@ -80,5 +80,5 @@ def _messages(batches: Batches) -> Iterator[tuple[int, Any]]:
 
 
 def _results(rows: DataFrame) -> list[Any]:
-    found = _messages(collect_arrow(rows).to_batches())
+    found = _messages(iter(rows.toArrow().to_batches()))
     return [result for _, result in sorted(found, key=lambda pair: pair[0])]

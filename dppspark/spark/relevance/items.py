@@ -19,7 +19,6 @@ from dppspark.relevance.spec import MAX_ITEMS, CandidateSpec
 from dppspark.slates.rules import ItemRules
 from dppspark.spark.arrow import (
     as_lists,
-    collect_arrow,
     dense_rows,
     lengths,
     run_starts,
@@ -93,13 +92,13 @@ def _most_active(
     """Collect the items. Past the limit, keep those that the census kept, then the lowest keys."""
     most = spec.max_items or MAX_ITEMS
     if size <= most or (count := frame.count()) <= most:
-        if not len(table := collect_arrow(frame)):
+        if not len(table := frame.toArrow()):
             raise InputError("items: no row has both an id and features.")
         return table, 0
     check_item_count(count, spec, "to offer")
     liked = frame.join(log.items, "key", "left") if log else frame.withColumn("likes", F.lit(0))
     ordered = liked.orderBy(F.desc_nulls_last("likes"), "key")
-    return collect_arrow(ordered.limit(most).drop("likes")), count - most
+    return ordered.limit(most).drop("likes").toArrow(), count - most
 
 
 def _banned(items: DataFrame, rules: Rules) -> Array:
@@ -109,7 +108,7 @@ def _banned(items: DataFrame, rules: Rules) -> Array:
         ids = match_ids(
             table.select("item_id").dropna(), "item_id", type_of(items, "item_id"), "exclude"
         )
-        keys.append(collect_arrow(ids.select(id_hash("item_id")).distinct())[0].to_numpy())
+        keys.append(ids.select(id_hash("item_id")).distinct().toArrow()[0].to_numpy())
     return np.concatenate(keys)
 
 

@@ -7,7 +7,7 @@ import pyarrow as pa
 from pyspark.sql import DataFrame
 
 from dppspark.errors import InputError
-from dppspark.spark.arrow import collect_arrow, lengths, runs
+from dppspark.spark.arrow import lengths, runs
 from dppspark.spark.slates.catalogue import Catalogue
 from dppspark.spark.slates.items import ItemTable
 from dppspark.spark.slates.mapped import Store, array_bytes, is_remote
@@ -77,7 +77,7 @@ def share_catalogue(items: ItemTable, most_bytes: int | None = None) -> Callable
             return _mapped(frame, store, Catalogue.from_arrow(rows, items.limits, store.empty))
     if pieces > 4:  # the driver's heap holds several copies of each partition on its way
         frame = frame.repartition(pieces, "item_id")
-    return _broadcast(frame, Catalogue.from_arrow(collect_arrow(frame), items.limits))
+    return _broadcast(frame, Catalogue.from_arrow(frame.toArrow(), items.limits))
 
 
 def reader_of(catalogue: Callable[[], Catalogue]) -> Reader:

@@ -35,9 +35,7 @@ class Catalogue:
     index: IdIndex | None
 
     @classmethod
-    def from_arrow(
-        cls, items: pa.Table, limits: RuleLimits, empty: Empty = np.empty
-    ) -> "Catalogue":
+    def from_arrow(cls, items: pa.Table, limits: RuleLimits, empty: Empty = np.empty) -> Catalogue:
         """Build from rows of an `ItemTable`, in any order. An item's repeated rows must agree.
 
         `empty` makes the arrays of the features.

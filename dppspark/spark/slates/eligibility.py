@@ -13,7 +13,7 @@ from pyspark.sql import functions as F
 
 from dppspark.arrays import Array
 from dppspark.errors import InputError
-from dppspark.spark.arrow import collect_arrow, lengths, whole_column
+from dppspark.spark.arrow import lengths, whole_column
 from dppspark.spark.columns import named, refusal, require_columns, type_of
 from dppspark.spark.ids import match_ids
 from dppspark.spark.slates.rules import Columns, Rules, holds, mentions
@@ -60,7 +60,7 @@ def verdicts(items: DataFrame, rules: Rules) -> Verdicts:
     users = users.select(F.struct("*").alias("user"), _kind(own).alias("_user"))
     kinds = items.select(*map(named, read), _kind(read).alias("_item")).dropDuplicates(["_item"])
     sides = users.select("_user", F.lit(True).alias("is_user"))
-    keys = collect_arrow(sides.union(kinds.select("_item", F.lit(False))).limit(MAX_PAIRS // 2))
+    keys = sides.union(kinds.select("_item", F.lit(False))).limit(MAX_PAIRS // 2).toArrow()
     is_user = keys["is_user"].to_numpy()
     user_keys, item_keys = (np.unique(keys["_user"].to_numpy()[at]) for at in (is_user, ~is_user))
     if max(len(user_keys) * len(item_keys), 2 * len(keys)) >= MAX_PAIRS:
@@ -71,7 +71,7 @@ def verdicts(items: DataFrame, rules: Rules) -> Verdicts:
         )
     few, many = (users, kinds) if len(user_keys) < len(item_keys) else (kinds, users)
     pairs = many.crossJoin(F.broadcast(few)).where(~holds(rules.eligible))  # type: ignore[arg-type]
-    barred = collect_arrow(pairs.groupBy("_user").agg(F.collect_list("_item").alias("items")))
+    barred = pairs.groupBy("_user").agg(F.collect_list("_item").alias("items")).toArrow()
     lists, allowed = whole_column(barred["items"]), np.ones((len(user_keys), len(item_keys)), bool)
     rows = np.searchsorted(user_keys, barred["_user"].to_numpy()).repeat(lengths(lists))
     allowed[rows, np.searchsorted(item_keys, lists.flatten().to_numpy())] = False

@@ -25,7 +25,7 @@ class IdBytes(NamedTuple):
     data: Array
 
     @classmethod
-    def of(cls, ids: pa.Array) -> "IdBytes":
+    def of(cls, ids: pa.Array) -> IdBytes:
         """View text, or any type of a fixed width, as bytes."""
         *others, data = (np.frombuffer(buffer or b"", np.uint8) for buffer in ids.buffers()[1:])
         data.flags.writeable = False  # one layout, so that Numba compiles once
@@ -42,7 +42,7 @@ class IdIndex(NamedTuple):
     slots: Array  # the number of an id, or -1
 
     @classmethod
-    def of(cls, ids: pa.Array) -> "IdIndex":
+    def of(cls, ids: pa.Array) -> IdIndex:
         """Index distinct ids."""
         index = cls(IdBytes.of(ids), np.full(2 ** (2 * len(ids)).bit_length(), -1, np.int32))
         _insert_all(index, len(ids))

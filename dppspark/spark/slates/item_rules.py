@@ -32,7 +32,7 @@ class RuleLimits(NamedTuple):
     verdicts: Verdicts | None = None
 
     @classmethod
-    def of(cls, items: DataFrame, rules: Rules) -> "RuleLimits":
+    def of(cls, items: DataFrame, rules: Rules) -> RuleLimits:
         """Gather them. That runs Spark jobs only if `eligible` reads the users' columns."""
         if items not in (known := rules.limits_by_items):
             caps, floors = rules.caps_by_value.values(), [least for *_, least in rules.each_floor()]

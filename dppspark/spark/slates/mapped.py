@@ -18,6 +18,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 from pyspark.sql import DataFrame, SparkSession
+lazy from pyspark import SparkFiles  # a Spark Connect client lacks it
 
 from dppspark.arrays import Array
 from dppspark.spark.arrow import serialised
@@ -36,8 +37,6 @@ class Mapped:
     @cached_property
     def value(self) -> Any:
         """The value, on a worker. A page is read when it is used, and copied if written."""
-        from pyspark import SparkFiles  # a Spark Connect client lacks it
-
         paths = (file if os.path.isabs(file) else SparkFiles.get(file) for file in self.files)
         return pickle.loads(self.pickled, buffers=[np.memmap(path, mode="c") for path in paths])
 
@@ -52,7 +51,7 @@ class Store:
         self._scratch = tempfile.TemporaryDirectory(dir=self._home, prefix="dppspark-")
         self._files: dict[int, Path] = {}  # of the arrays made here, by address
 
-    def __enter__(self) -> "Store":
+    def __enter__(self) -> Store:
         return self
 
     def __exit__(self, *_: object) -> None:
@@ -132,8 +131,6 @@ def _is_local(spark: SparkSession) -> bool:
 
 def _session_folder() -> str:
     """Return a folder under `spark.local.dir` that Spark deletes when the session stops."""
-    from pyspark import SparkFiles
-
     return SparkFiles.getRootDirectory()
 
 

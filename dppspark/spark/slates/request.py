@@ -48,7 +48,7 @@ class SlateRequest:
             )
 
     @classmethod
-    def of(cls, **settings: Any) -> "SlateRequest":
+    def of(cls, **settings: Any) -> SlateRequest:
         """Sort keywords among `SlateSpec`, `Rules`, `Columns` (as `user_col`, ...) and this class.
 
         `scores` names the components. None stands for a default.
@@ -89,7 +89,7 @@ class SlateRequest:
         declared = self.spec.probabilities or self.calibration is not None
         return self.spec.can_spend(declared or any(self.marked(candidates)))
 
-    def on(self, run_date: date) -> "SlateRequest":
+    def on(self, run_date: date) -> SlateRequest:
         """Return the request of one night, whose random choices are that date's own."""
         seed = self.spec.seed * 10**8 + int(f"{run_date:%Y%m%d}")
         return replace(self, spec=replace(self.spec, seed=seed))

@@ -153,7 +153,7 @@ class Rules:
 
     def excluding(
         self, pairs: DataFrame | None, name: str | None = None, columns: Columns | None = None
-    ) -> "Rules":
+    ) -> Rules:
         """Also exclude the `pairs` that are not pinned: a pin outranks what merely follows."""
         if pairs is None:
             return self

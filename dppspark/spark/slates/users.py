@@ -58,7 +58,7 @@ class Users:
     def item_type(self) -> DataType:
         return self.rows.item_type
 
-    def transform(self, change: Callable[[DataFrame], DataFrame]) -> "Users":
+    def transform(self, change: Callable[[DataFrame], DataFrame]) -> Users:
         """Filter the users, or add columns. Those reach `UserBatch.table`."""
 
         def changed(rows: UserRows) -> UserRows:
@@ -66,7 +66,7 @@ class Users:
 
         return replace(self, rows=changed(self.rows), gather=lambda c: changed(self.gather(c)))
 
-    def with_candidates(self, candidates: Candidates) -> "Users":
+    def with_candidates(self, candidates: Candidates) -> Users:
         """Return the users of other candidates of the same schema, with all else as it is."""
         return replace(self, rows=self.gather(candidates))
 

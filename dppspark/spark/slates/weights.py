@@ -56,8 +56,8 @@ class Weights:
 
     @classmethod
     def read(
-        cls, given: "Weights | GivenWeights", scores: Sequence[str], user: str = "user_id"
-    ) -> "Weights":
+        cls, given: Weights | GivenWeights, scores: Sequence[str], user: str = "user_id"
+    ) -> Weights:
         """Return the weights of the components `scores`: listed, by name, tuned, or else equal."""
         names, weights = tuple(scores), given
         if hasattr(given, "sparkSession"):
@@ -78,7 +78,7 @@ class Weights:
     @classmethod
     def of_table(
         cls, table: DataFrame, scores: Sequence[str] = (), user: str = "user_id"
-    ) -> "Weights":
+    ) -> Weights:
         """Read a table in one Spark job. It is for `scores` unless it names its components."""
         user = user if user in table.columns else "user_id"
         require_columns(table, [user, "weights"], "weights")
@@ -103,7 +103,7 @@ class Weights:
             rows.select("user_id", "weights", "diversity") if run.users else None,
         )
 
-    def in_order(self, scores: tuple[str, ...]) -> "Weights":
+    def in_order(self, scores: tuple[str, ...]) -> Weights:
         """Return the same weights in the order of `scores`, or refuse those of other components."""
         if scores == self.components:
             return self
@@ -143,7 +143,7 @@ class Weights:
         own = match_ids(self.by_user, "user_id", users.schema["user_id"].dataType, "weights")
         return users.join(own.hint("shuffle_hash"), "user_id", "left")
 
-    def for_workers(self) -> "Weights":
+    def for_workers(self) -> Weights:
         """Return a copy that can be pickled."""
         return replace(self, by_user=None)
 

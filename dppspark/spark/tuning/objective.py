@@ -48,7 +48,7 @@ class Curve:
     folds: PointSums | None = None
 
     @classmethod
-    def of(cls, points: Points, folds: PointSums, k: int) -> "Curve":
+    def of(cls, points: Points, folds: PointSums, k: int) -> Curve:
         """Average the tallies of the groups of users."""
         total = folds.total()
         hits, users = total.hits[0].sum(axis=0), total.users[0]

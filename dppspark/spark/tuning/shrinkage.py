@@ -39,7 +39,7 @@ class Parents:
     rates: np.ndarray
     segments: tuple[str, ...] = ()
 
-    def with_segments(self, names: list[str], tally: PointSums, shrinkage: float) -> "Parents":
+    def with_segments(self, names: list[str], tally: PointSums, shrinkage: float) -> Parents:
         """Add segments, each shrunk toward everyone."""
         rates = self.shrunk(tally, self.rates[:1], shrinkage)
         return replace(self, rates=np.vstack([self.rates[:1], rates]), segments=tuple(names))

@@ -33,13 +33,13 @@ class PointSums:
     rows: np.ndarray
 
     @classmethod
-    def of_users(cls, clicks: np.ndarray, hits: np.ndarray, redundancy: np.ndarray) -> "PointSums":
+    def of_users(cls, clicks: np.ndarray, hits: np.ndarray, redundancy: np.ndarray) -> PointSums:
         """Pack arrays of shape (users, 2), (users, points, 2) and (users, points)."""
         scores = np.rint(np.hstack([hits[:, :, 0], hits[:, :, 1], redundancy]) * UNIT)
         return cls(np.column_stack([np.ones(len(clicks)), clicks, scores]).astype(np.int32))
 
     @classmethod
-    def from_arrow(cls, packed: pa.BinaryArray) -> "PointSums":
+    def from_arrow(cls, packed: pa.BinaryArray) -> PointSums:
         """Undo `to_arrow`."""
         fixed = packed.cast(pa.binary(len(packed[0].as_py())))
         width = fixed.type.byte_width // 4
@@ -52,7 +52,7 @@ class PointSums:
         buffer = pa.py_buffer(np.ascontiguousarray(self.rows))
         return pa.Array.from_buffers(kind, len(self.rows), [None, buffer]).cast(pa.binary())
 
-    def total(self) -> "PointSums":
+    def total(self) -> PointSums:
         """Return the sum of the rows, as a tally of one row."""
         return PointSums(self.rows.sum(axis=0, keepdims=True, dtype=np.int64))
 
@@ -91,7 +91,7 @@ class Totals:
 
 @contextmanager
 def small_batches(spark: SparkSession, points: int) -> Iterator[None]:
-    """Bound the Arrow batches of tallies. Before Spark 4, only their number of rows can be set."""
+    """Bound the Arrow batches of tallies."""
     before = str(spark.conf.get(_BATCH_ROWS))
     most = _BATCH_BYTES // (4 * (_COUNTS + 3 * points))
     if 0 < int(before) <= most:

@@ -82,7 +82,7 @@ def _load_lake_path(
 def _load_snapshot(spark: SparkSession, table: str, form: str, options: dict[str, str]) -> Loaded:
     """Hold the current snapshot, unless the user chose another."""
     if not _TIME_TRAVEL & options.keys():
-        options = options | catalog.at_version(spark, form, catalog.VERSIONS[form](spark, table))
+        options = options | catalog.at_version(catalog.VERSIONS[form](spark, table))
     snapshot = next((options[key] for key in options if key in _TIME_TRAVEL), None)
     return Loaded(spark.read.options(**options).table(table), form, {"snapshot": snapshot})
 

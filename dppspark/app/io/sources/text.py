@@ -55,7 +55,7 @@ class TextFiles:
         """The first file's first lines, less blank ones and comments."""
         try:
             text = codecs.getincrementaldecoder(self.encoding or "utf-8")().decode(self.head)
-        except (UnicodeError, LookupError):
+        except UnicodeError, LookupError:
             raise wrong_encoding(self.name, self.first.name, self.encoding) from None
         comment = self.options.get("comment") or ()
         lines = io.StringIO(text.removeprefix("\ufeff"), newline=None).readlines()

@@ -71,7 +71,7 @@ class LakeTable(Table):
 
     def _read(self, dates: list[date] | None) -> DataFrame:
         # One snapshot, so that rows derived from these do not change when we publish.
-        options = catalog.at_version(self.spark, self.output.format, self._state())
+        options = catalog.at_version(self._state())
         rows = self.spark.read.options(**options).table(self.name)
         if dates is None:
             return rows

@@ -47,7 +47,7 @@ class Lease:
         self._released = threading.Event()
         self._keeper = threading.Thread(target=self._keep, daemon=True)
 
-    def __enter__(self) -> "Lease":
+    def __enter__(self) -> Lease:
         if not self._take():
             with Stages()("wait for another run's lock"):
                 while not self._take():
