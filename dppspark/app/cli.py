@@ -14,6 +14,7 @@ import click
 
 from dppspark import __version__
 from dppspark.app.runtime.failures import ConflictError, user_message
+from dppspark.app.runtime.quiet import hide_pyspark_warnings
 from dppspark.app.runtime.secrets import masked_message
 
 # Imported late, so that --help and a mistake in the config need no pyspark.
@@ -154,6 +155,7 @@ def _execute(
     **arguments: Any,
 ) -> None:
     """Run a command, and end with one message for a user's mistake or else the stack trace."""
+    hide_pyspark_warnings()
     reporter, settings = Reporter(name, outcome), {}
     try:
         config = configure(overrides)

@@ -71,6 +71,7 @@ def submit(folder, options, arguments):
     path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
     result = run(command, folder, PATH=path)
     assert result.returncode == 0, result.stdout + result.stderr
+    assert ".py:" not in result.stdout + result.stderr  # as a warning of Python's would have
     return result.stdout + result.stderr
 
 
@@ -84,7 +85,8 @@ def started(tmp_path_factory):
     config.write_text(SETTINGS.format(quick=QUICK_JVM, log=log.as_uri()), "utf-8")
     command = [sys.executable, "-c", REPORT_SETTINGS, config.as_uri()]
     result = run(command, folder, SPARK_CONF_DIR=str(folder))
-    assert [line for line in result.stderr.splitlines() if "incubator" not in line] == []
+    from_java = ("WARNING: Using incubator modules", "WARNING: package sun.security.action")
+    assert [line for line in result.stderr.splitlines() if not line.startswith(from_java)] == []
     events = b"".join(file.read_bytes() for file in log.rglob("*") if file.is_file())
     return json.loads(result.stdout) | {"events": events}
 

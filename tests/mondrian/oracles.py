@@ -54,7 +54,7 @@ def raw_table(rows, seed=0):
         + table.age.isna()
         + (table.city == "São Paulo")
         + table.member * 0.5
-        + table.day.dt.dayofyear / 365
+        + table.day.dt.day_of_year / 365
     )
     return table, label.to_numpy() + 0.1 * random.normal(size=rows)
 

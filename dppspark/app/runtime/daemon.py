@@ -10,6 +10,8 @@ import runpy
 import sys
 from importlib import import_module
 
+from dppspark.app.runtime.quiet import hide_pyspark_warnings
+
 _SHARED = ("pandas", "pyarrow.compute", "scipy.linalg", "scipy.sparse")
 
 
@@ -26,4 +28,5 @@ if __name__ == "__main__":
     sys.path_importer_cache.clear()
     if sys.platform == "linux":  # on macOS, system libraries do not survive a fork
         preload()
+    hide_pyspark_warnings()
     runpy.run_module("pyspark.daemon", run_name="__main__")

@@ -99,9 +99,10 @@ def test_every_parameter_has_a_getter_and_a_setter(spark, kind):
 def test_a_raw_table_gives_the_model_that_pandas_gives(spark):
     table, labels = raw_table(400)
     table = table.assign(price=np.arange(400) / 4, opened=table.day)
+    values = table.astype(object).where(table.notna(), None).values  # Spark reads NaN as text
     rows = [
         (n, *row[:7], row[7].date(), Decimal(row[8]), row[9].to_pydatetime(), float(label))
-        for n, (row, label) in enumerate(zip(table.astype(object).values, labels, strict=True))
+        for n, (row, label) in enumerate(zip(values, labels, strict=True))
     ]
     unlabelled = (
         400,
