@@ -27,7 +27,10 @@ REPORT_SETTINGS = """
 import json, sys
 from pathlib import Path
 from dppspark.app.config.load import load_config
+from dppspark.app.runtime.quiet import hide_pyspark_warnings
 from dppspark.app.runtime.session import session_for
+
+hide_pyspark_warnings()
 
 def worker(_):
     import os, sys
