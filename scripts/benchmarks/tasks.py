@@ -42,7 +42,7 @@ class Task:
         clicks = events[events.clicked]
         seen = clicks[clicks.time < start]
         later = clicks[clicks.time.between(start, end, "left") & (clicks.value >= self.min_value)]
-        pairs = later.loc[later.user.isin(seen.user), ["user", "item"]].drop_duplicates()
+        pairs = later.loc[later.user.isin(seen.user.unique()), ["user", "item"]].drop_duplicates()
         if self.repeats:
             return pairs
         marked = pairs.merge(seen[["user", "item"]].drop_duplicates(), how="left", indicator=True)
@@ -178,7 +178,7 @@ def _grocery(folder: Path) -> tuple:
     events = pd.read_parquet(folder / "transactions.parquet", columns=list(names))
     items = pd.read_parquet(folder / "products.parquet").astype({"product_id": str})
     items = items.set_index("product_id")
-    levels = items[["department", "product_category", "product_type"]].to_numpy()
+    levels = items[["department", "product_category", "product_type"]].fillna("").to_numpy()
     tags = [[f"{level} {tag}" for level, tag in enumerate(row) if tag] for row in levels]
     titles = items.product_type.fillna("?") + " " + items.package_size.fillna("")
     return events.rename(columns=names), titles, _tag_rows(tags)
